@@ -1,0 +1,36 @@
+"""Cuts a language model's output loop, keeps the good work, and gets the agent going again."""
+
+import importlib
+
+TYPE_CHECKING = False  # importing `typing` would slow every start of the command
+if TYPE_CHECKING:
+    from .detect import Detector, Loop
+    from .errors import GuardError, OutputLoopError, SettingsError
+    from .settings import Settings
+
+__all__ = [
+    "Detector",
+    "GuardError",
+    "Loop",
+    "OutputLoopError",
+    "Settings",
+    "SettingsError",
+]
+
+# Names load on first use, so that importing the package loads no HTTP library.
+_HOMES = {
+    ".detect": ("Detector", "Loop"),
+    ".errors": ("GuardError", "OutputLoopError", "SettingsError"),
+    ".settings": ("Settings",),
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("output-loop-guard")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,48 @@
+"""The bounded part of a conversation that the guard reads. Every host builds it the same way."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+Role = Literal["user", "tool"]
+
+MAX_CHARS: dict[Role, int] = {"user": 32_000, "tool": 64_000}
+"""How much of each role's text is read. Older text is left out."""
+MAX_MESSAGES = 24
+"""How many of the latest human messages and tool results are read."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Conversation:
+    prompt: str = ""
+    """The human's latest messages, newest first. They can ask for repetition, or contain it."""
+    context: str = ""
+    """The latest tool results, newest first. They can only contain it."""
+
+    @classmethod
+    def from_messages(cls, newest_first: Iterable[tuple[Role, str]]) -> Self:
+        """Read human messages and tool results, and stop at the limits. Pass nothing that the model wrote."""
+        texts: dict[Role, list[str]] = {"user": [], "tool": []}
+        room = dict(MAX_CHARS)
+        for _, (role, text) in zip(range(MAX_MESSAGES), newest_first, strict=False):
+            if room[role] > 0 and text:
+                texts[role].append(clip(text, room[role]))
+                room[role] -= len(text)
+        return cls(prompt="\n".join(texts["user"]), context="\n".join(texts["tool"]))
+
+    @property
+    def is_chinese(self) -> bool:
+        """Whether the human writes Chinese, which may be mixed with code and English terms."""
+        text = clip(self.prompt, 2000)
+        han = len(re.findall("[\u4e00-\u9fff]", text))
+        kana_and_hangul = len(re.findall("[\u3040-\u30ff\uac00-\ud7af]", text))
+        return 2 * han > len(re.findall(r"[A-Za-z]{2,}", text)) and han > 10 * kana_and_hangul
+
+
+def clip(text: str, max_chars: int) -> str:
+    """Keep both ends of a long text: an instruction stands before or after what was pasted."""
+    if len(text) <= max_chars:
+        return text
+    head = max_chars // 2
+    return text[:head] + text[head - max_chars :]

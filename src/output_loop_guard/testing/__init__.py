@@ -1,0 +1,13 @@
+"""A scripted model on loopback, for testing an agent against loops.
+
+It speaks OpenAI Chat Completions and Anthropic Messages, and needs only the standard library::
+
+    with ScriptedModel([Reply(Reasoning("Plan. ", loop="Wait.\\nOK.\\n")), Reply(Text("Done."))]) as model:
+        run_my_agent(base_url=model.url)
+    assert len(model.requests) == 2
+"""
+
+from .script import Raw, Reasoning, Reply, Request, Text, ToolCall
+from .server import ScriptedModel
+
+__all__ = ["Raw", "Reasoning", "Reply", "Request", "ScriptedModel", "Text", "ToolCall"]
