@@ -70,7 +70,7 @@ class Settings:
     verbose: bool = setting(False, SWITCH, "more logging")
 
     window_chars: int = setting(1200, whole(16, 60_000), "the window of dominant-gram and flat-tic")
-    check_every_chars: int = setting(64, whole(1, 60_000), "how often suspect text is inspected")
+    check_every_chars: int | None = setting(None, whole(1, 60_000), "how often suspect text is inspected")
     min_period_repeats: int | None = setting(None, _COUNT, "copies that a block of lines needs")
     single_line_min_repeats: int | None = setting(None, _COUNT, "copies of one line, in reasoning")
     single_line_text_min_repeats: int | None = setting(

@@ -1,11 +1,57 @@
-"""Watches one stream of text for exact cycles."""
+"""Decides when to look. All work is due at fixed offsets, so the split into deltas never changes a verdict."""
 
+import dataclasses
+import sys
+from collections import deque
+from typing import Any
+
+from ..conversation import MAX_CHARS, clip
+from ..errors import SettingsError
 from ..settings import Settings
-from .loop import Channel, Loop
+from .allowance import Allowance
+from .evidence import HISTORY_CHARS, Tail
+from .inspector import Inspector, has_literal_thresholds
+from .loop import CHANNELS, Channel, Loop
+from .novelty import BLOCK_CHARS, Gauge
+
+MAX_CREDIT = 6
+"""A stale stretch survives as many fresh blocks as it had stale ones, up to this."""
+SLOWING = 4
+MIN_INTERVAL_CHARS = 128
+MAX_INTERVAL_CHARS = 2048
+"""Inspections grow apart with the stretch, so the cost of a character stays flat."""
+
+_DEFAULTS = Settings()
+_NEVER = sys.maxsize
 
 
 class Detector:
-    """Watches one block of model output."""
+    """Watches one block of model output.
+
+    `prompt` is what the human wrote, and `context` is other input, such as tool results. Repetition that
+    either contains, or that `prompt` asks for, is left alone. `patience` multiplies every threshold.
+    Further keywords are fields of `Settings`.
+    """
+
+    __slots__ = (
+        "_allowance",
+        "_blocks",
+        "_channel",
+        "_credit",
+        "_due",
+        "_gauge",
+        "_held_from",
+        "_inspect_at",
+        "_inspector",
+        "_literal",
+        "_loop",
+        "_offset",
+        "_patience",
+        "_pending",
+        "_room",
+        "_settings",
+        "_stale_from",
+    )
 
     def __init__(
         self,
@@ -13,44 +59,113 @@ class Detector:
         prompt: str | None = None,
         *,
         context: str | None = None,
-        settings: Settings | None = None,
+        settings: Settings = _DEFAULTS,
         patience: float = 1.0,
+        **overrides: Any,
     ) -> None:
+        if channel not in CHANNELS:
+            raise SettingsError(f"channel must be one of {', '.join(CHANNELS)}, not {channel!r}")
+        if not patience >= 1:
+            raise SettingsError(f"patience must be 1 or more, not {patience!r}")
+        if overrides:
+            settings = dataclasses.replace(settings, **settings.checked(overrides))
         self._channel = channel
-        self._need = (400 if channel == "reasoning" else 1500) * patience
-        self._text = ""
-        self._checked = 0
-        self._suspect: int | None = None
+        self._settings = settings
+        self._patience = patience
+        self._allowance = Allowance(clip(prompt or "", MAX_CHARS["user"]), clip(context or "", MAX_CHARS["tool"]))
+        self._literal = has_literal_thresholds(settings)
+        self._blocks: deque[str] = deque(maxlen=HISTORY_CHARS // BLOCK_CHARS)
+        self._offset = 0  # where the last whole block ends
+        self._pending: list[str] = []  # the text after it
+        self._gauge: Gauge | None = None
+        self._inspector: Inspector | None = None
+        self._credit = 0
+        self._stale_from = 0
+        self._held_from: int | None = None
+        self._inspect_at = (settings.check_every_chars or BLOCK_CHARS // 2) if self._literal else _NEVER
+        self._due = min(BLOCK_CHARS, self._inspect_at)  # how long the pending text grows before any work
+        self._room = self._due  # how much of that is left
         self._loop: Loop | None = None
 
     @property
     def safe(self) -> int:
-        """The offset up to which text is beyond suspicion. It never falls."""
-        return len(self._text) if self._suspect is None else self._suspect
+        """The offset up to which the text is beyond suspicion. It never falls."""
+        return self._offset + self._due - self._room if self._held_from is None else self._held_from
 
     def feed(self, delta: str) -> Loop | None:
-        """Take the next piece of text. Once a loop is found, every call returns it."""
-        self._text += delta
-        while self._loop is None and self._checked + 128 <= len(self._text):
-            self._checked = end = self._checked + 128
-            text = self._text
-            period = end - 64 - text.rfind(text[end - 64 : end], max(0, end - 2000), end - 1)
-            if text[max(0, end - 64 - period) : end - period] != text[end - 64 : end]:
-                self._suspect = None
+        """Take the next piece of text. Once there is a loop, every call returns it."""
+        if delta:
+            self._pending.append(delta)
+            self._room -= len(delta)
+        if self._room > 0:
+            return None
+        return self._advance()
+
+    def _advance(self) -> Loop | None:
+        text = "".join(self._pending)
+        if self._loop or not self._settings.enabled:
+            self._offset += len(text)
+            self._pending, self._due, self._room = [], 0, 0
+            return self._loop
+        at, due, size = 0, self._due, len(text)
+        while size - at >= due:
+            rest = text[at : at + due]
+            if due == BLOCK_CHARS:
+                at += BLOCK_CHARS
+                self._offset += BLOCK_CHARS
+                self._blocks.append(rest)
+                if self._gauge.is_stale(rest) if self._gauge else self._start_gauge(rest):
+                    self._on_stale()
+                elif self._credit:
+                    self._on_fresh()
+                rest = ""
+            if self._inspect_at == _NEVER:
+                due = BLOCK_CHARS
                 continue
-            self._suspect = self._suspect or end
-            start = end - 64 - period
-            while start > 0 and text[start - 1] == text[start - 1 + period]:
-                start -= 1
-            if end - start >= max(self._need, 4 * period):
-                self._loop = Loop(
-                    signal="repeated-block",
-                    channel=self._channel,
-                    start=start,
-                    keep=start + period,
-                    seen_at=end,
-                    period=period,
-                    copies=(end - start) // period,
-                    excerpt=text[start : start + min(period, 120)],
-                )
+            if self._inspect_at <= self._offset + len(rest) and self._inspect(rest):
+                self._pending, self._due, self._room = [], 0, 0
+                return self._loop
+            due = min(BLOCK_CHARS, self._inspect_at - self._offset)
+        self._pending = [text[at:]]
+        self._due = due
+        self._room = due + at - size
+        return None
+
+    def _start_gauge(self, block: str) -> bool:
+        """Wait for the second block, so that a short reply pays for no compressor."""
+        if len(self._blocks) == 1:
+            return False
+        self._gauge = Gauge("\\n" if self._channel == "tool" else "\n")
+        self._gauge.is_stale(self._blocks[0])
+        return self._gauge.is_stale(block)
+
+    def _on_stale(self) -> None:
+        if not self._credit:
+            self._stale_from = self._offset - BLOCK_CHARS
+        self._credit = min(self._credit + 2, MAX_CREDIT)
+        echo = self._gauge and self._gauge.echo
+        if self._inspect_at == _NEVER and (echo or self._credit > 2):
+            self._inspect_at = self._offset
+        if echo and self._held_from is None:
+            self._held_from = self._offset
+
+    def _on_fresh(self) -> None:
+        self._credit -= 1
+        if not (self._credit and self._inspector and self._inspector.under_way):
+            self._held_from = None
+            if not self._literal:
+                self._inspect_at = _NEVER
+
+    def _inspect(self, rest: str) -> Loop | None:
+        if self._inspector is None:
+            self._inspector = Inspector(self._channel, self._settings, self._allowance, self._patience)
+        end = self._offset + len(rest)
+        stale_chars = end - self._stale_from if self._credit else 0
+        self._loop = self._inspector.inspect(Tail(self._blocks, rest, end, stale_chars, self._channel))
+        if self._loop or self._inspector.under_way:
+            self._held_from = end if self._held_from is None else self._held_from
+        elif not (self._gauge and self._gauge.echo):
+            self._held_from = None
+        interval = min(max(stale_chars // SLOWING, MIN_INTERVAL_CHARS), MAX_INTERVAL_CHARS)
+        self._inspect_at = end + (self._settings.check_every_chars or min(interval, self._inspector.chars_to_go))
         return self._loop

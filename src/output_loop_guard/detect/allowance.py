@@ -1,0 +1,47 @@
+"""How much repetition the conversation accounts for: what it contains, and what the prompt asks for."""
+
+import re
+from collections import Counter
+
+from .asks import Asks, read_asks
+from .evidence import Finding
+from .material import HAN, LETTERS, Material
+
+MARGIN = 1.3
+"""Models count badly, and reformat what they copy."""
+MAX_ITEM_CHARS = 600
+"""An asked-for count buys copies of an item, not of a whole page."""
+CELL_CHARS = 4
+
+_TOKEN = re.compile(f"[{HAN}]{{2}}|[A-Za-z]{{2,24}}|[{LETTERS}]{{1,24}}")
+
+
+class Allowance:
+    def __init__(self, prompt: str, context: str) -> None:
+        self._sources = (prompt, context)
+        self._asks: Asks | None = None
+
+    def chars(self, finding: Finding, sample: str) -> float:
+        """How long `finding` may run. `sample` is a piece of it."""
+        if self._asks is None:
+            self._asks = read_asks(self._sources[0])
+        asks = self._asks
+        item_chars = min(finding.item_chars, MAX_ITEM_CHARS)
+        count = asks.copies
+        # Asking for 100 ideas does not ask for one idea 100 times.
+        if finding.material is not Material.PROSE or finding.signal == "counter":
+            count = max(count, asks.items)
+        cells = asks.cells * CELL_CHARS if finding.material is Material.DATA else 0
+        return MARGIN * max(count * item_chars, cells, self._contained(sample))
+
+    def _contained(self, sample: str) -> float:
+        """How far the sample's rarer words would last if each use took one from the conversation."""
+        tokens = Counter(_TOKEN.findall(sample))
+        if 4 * sum(len(token) * uses for token, uses in tokens.items()) < len(sample):
+            probe = sample[:8]
+            tokens = Counter({probe: sample.count(probe)})
+        lasts = sorted(
+            sum(source.count(token) for source in self._sources) * len(sample) / uses
+            for token, uses in tokens.most_common(12)
+        )
+        return lasts[len(lasts) // 3]

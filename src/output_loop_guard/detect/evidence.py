@@ -1,0 +1,62 @@
+"""What a signal is shown, and what it reports."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+
+from .loop import Channel
+from .material import Material
+from .novelty import BLOCK_CHARS
+
+MAX_PERIOD_CHARS = 20_000
+HISTORY_CHARS = 64_000
+"""All the text that a detector keeps."""
+
+
+class Tail:
+    """The latest text of a stream."""
+
+    __slots__ = ("_blocks", "_escaped", "_rest", "_text", "end", "stale_chars")
+
+    def __init__(self, blocks: deque[str], rest: str, end: int, stale_chars: int, channel: Channel) -> None:
+        self._blocks = blocks
+        self._rest = rest
+        self._escaped = channel == "tool"
+        self._text = ""
+        self.end = end
+        """The offset in the stream where this text ends."""
+        self.stale_chars = stale_chars
+        """How long the stream has said little that is new."""
+
+    def last(self, chars: int) -> str:
+        """Up to `chars` characters. JSON escapes of whitespace become whitespace of the same length."""
+        if chars > len(self._text):
+            text = self.raw(chars + 1)
+            if self._escaped:
+                text = text.replace("\\n", " \n").replace("\\t", "  ").replace("\\r", "  ")
+            self._text = text
+        return self._text[-chars:] if chars > 0 else ""
+
+    def raw(self, chars: int) -> str:
+        """Up to `chars` characters, as they came."""
+        blocks = list(islice(reversed(self._blocks), chars // BLOCK_CHARS + 1))
+        blocks.reverse()
+        blocks.append(self._rest)
+        return "".join(blocks)[-chars:]
+
+
+@dataclass(kw_only=True, slots=True)
+class Finding:
+    """Repetition that reaches the end of the tail. It is a loop once `amount` reaches `need`."""
+
+    signal: str
+    start: int
+    keep: int
+    amount: float
+    need: float
+    material: Material
+    item_chars: int
+    """The length of one copy, or of a typical one."""
+    exact: bool = False
+    literal: bool = False
+    """Whether `need` is the user's own threshold, which `sensitivity` does not scale."""

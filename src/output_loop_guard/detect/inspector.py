@@ -1,0 +1,110 @@
+"""Runs the signals over suspect text and weighs what they find."""
+
+import math
+
+from ..settings import Settings
+from .allowance import Allowance
+from .counters import Counters
+from .cycles import Cycles
+from .density import Density, density_signals
+from .evidence import Finding, Tail
+from .loop import Channel, Loop
+from .phrases import Phrases
+from .sentences import Sentences
+from .whitespace import Whitespace
+
+EXCERPT_CHARS = 120
+SENSITIVITY = {"cautious": 2.0, "default": 1.0, "eager": 0.7}
+"""Scales every calibrated threshold."""
+MIN_CYCLE_CHARS = 192
+"""No calibrated threshold is lower, so a shorter cycle is not worth a look."""
+MIN_STALE_CHARS = 384
+"""Most stale stretches are a short quotation, and are not worth reading sentence by sentence."""
+_FAR = 1 << 30
+
+
+class Inspector:
+    def __init__(self, channel: Channel, settings: Settings, allowance: Allowance, patience: float) -> None:
+        self._channel = channel
+        self._allowance = allowance
+        self._patience = patience
+        self._caution = SENSITIVITY[settings.sensitivity]
+        self._min_cycle_chars = 2 if has_literal_thresholds(settings) else MIN_CYCLE_CHARS
+        self._cycles = Cycles(channel, settings)
+        self._whitespace = Whitespace()
+        self._counters = Counters(channel)
+        self._sentences = Sentences(channel)
+        self._phrases = Phrases(channel)
+        self._density = density_signals(channel, settings)
+        self.under_way = False
+        """Whether any signal has found the beginnings of a loop."""
+        self.chars_to_go = _FAR
+        """How soon a signal that is under way could be sure."""
+
+    def inspect(self, tail: Tail) -> Loop | None:
+        cycles = self._cycles.inspect(tail, self._min_cycle_chars)
+        findings = cycles + self._inexact(tail, cycles)
+        self.under_way = any(finding.amount > 64 for finding in findings)
+        self.chars_to_go = _FAR
+        for finding in findings:
+            missing = finding.need * (1 if finding.literal else self._caution) * self._patience - finding.amount
+            if missing > 0:
+                soonest = missing if finding.exact else max(missing, finding.need / 8)
+                self.chars_to_go = math.ceil(min(self.chars_to_go, soonest))
+                continue
+            length = tail.end - finding.start
+            if length < self._allowance.chars(finding, tail.last(min(length, 1000))) * self._patience:
+                continue
+            # Another signal may be sure first, but an exact cycle is the better account of the same text.
+            whole = [cycle for cycle in cycles if 2 * cycle.amount > length and not finding.exact]
+            if finding.signal == "recycled-lines":
+                self._sentences.trace_back(tail, finding)
+            return self._verdict(tail, whole[0] if whole else finding)
+        return None
+
+    def _inexact(self, tail: Tail, cycles: list[Finding]) -> list[Finding]:
+        # Where a cycle has its own count of copies, no other signal may cut it sooner.
+        if any(
+            (cycle.literal or cycle.signal == "repeated-line")
+            and cycle.amount >= MIN_CYCLE_CHARS
+            and cycle.signal != "flat-tic"
+            for cycle in cycles
+        ):
+            self._sentences.skip(tail)
+            self._phrases.skip(tail)
+            return []
+        signals: list[Whitespace | Counters | Density | Sentences | Phrases] = [*self._density]
+        if tail.stale_chars >= MIN_STALE_CHARS:
+            signals += (self._whitespace, self._counters, self._sentences, self._phrases)
+        return [finding for signal in signals if (finding := signal.inspect(tail))]
+
+    def _verdict(self, tail: Tail, finding: Finding) -> Loop:
+        length = tail.end - finding.start
+        period = finding.item_chars if finding.exact else None
+        if period:
+            excerpt = tail.raw(period + length % period)[: min(period, EXCERPT_CHARS)]
+        else:
+            excerpt = tail.raw(min(length, EXCERPT_CHARS))
+        return Loop(
+            signal=finding.signal,
+            channel=self._channel,
+            start=finding.start,
+            keep=finding.keep,
+            seen_at=tail.end,
+            period=period,
+            copies=period and length // period,
+            excerpt=excerpt,
+        )
+
+
+def has_literal_thresholds(settings: Settings) -> bool:
+    """Such a threshold may be too low for the gauge to notice in time, so all text is then inspected."""
+    return bool(
+        settings.min_period_repeats
+        or settings.single_line_min_repeats
+        or settings.single_line_text_min_repeats
+        or settings.dominant_gram_min_count
+        or settings.tic_min_count
+        or settings.dominant_gram_coverage is not None
+        or settings.tic_min_coverage is not None
+    )
