@@ -94,12 +94,11 @@ class Detector:
 
     def feed(self, delta: str) -> Loop | None:
         """Take the next piece of text. Once there is a loop, every call returns it."""
-        if delta:
-            self._pending.append(delta)
-            self._room -= len(delta)
-        if self._room > 0:
-            return None
-        return self._advance()
+        if not delta:
+            return self._loop
+        self._pending.append(delta)
+        self._room = room = self._room - len(delta)
+        return None if room > 0 else self._advance()
 
     def _advance(self) -> Loop | None:
         text = "".join(self._pending)

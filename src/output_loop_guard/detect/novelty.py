@@ -19,7 +19,7 @@ _BLUR = bytes.maketrans(b"123456789\n\r\t!?", b"000000000   ..")
 _ECHO_BYTES = 14  # a block's header and one back reference
 _STALE_RATIO = 8  # fresh prose shrinks to about two fifths
 _SENTENCE_BYTES = 5  # the back reference that each recycled short sentence costs
-_FRESH_BYTES = 40  # with that for each sentence, the most that stale ASCII costs
+_FRESH_BYTES = 34  # with that for each sentence, the most that stale ASCII costs
 
 
 class Gauge:
@@ -36,12 +36,11 @@ class Gauge:
     def is_stale(self, block: str) -> bool:
         data = block.encode("utf-8", "surrogatepass").translate(_BLUR)
         cost = len(self._compress(data, 1))  # 1 flushes the block
-        sentences = data.count(b". ")
-        if cost > _FRESH_BYTES + _SENTENCE_BYTES * sentences and len(data) == BLOCK_CHARS:
+        if cost > _FRESH_BYTES + _SENTENCE_BYTES * data.count(46) and len(data) == BLOCK_CHARS:
             self.echo = False
             return False
         self.echo = cost <= _ECHO_BYTES and data.count(b"0") < 8
-        sentences = max(2, sentences, block.count("。"), block.count(self._newline) * 2 // 3)
+        sentences = max(2, data.count(b". "), block.count("。"), block.count(self._newline) * 2 // 3)
         return cost <= _ECHO_BYTES + len(data) // _STALE_RATIO + _SENTENCE_BYTES * (sentences - 2)
 
 

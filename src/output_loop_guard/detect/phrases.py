@@ -12,7 +12,7 @@ from .loop import Channel
 from .material import HAN, LETTERS, Material, material_of
 
 STEP_CHARS = 512
-WARM_UP_CHARS = 3072
+WARM_UP_CHARS = 4096
 NEW_SHARE = 0.06
 """A step with more new word triples than this takes from the score. Healthy reasoning has ten times more."""
 NEED = {"reasoning": 6500, "text": 4600, "tool": 12_000}

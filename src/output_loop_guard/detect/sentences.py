@@ -23,6 +23,7 @@ QUICK_BONUS = 8
 QUICK_FRESH_COST = 24
 
 SLOW_NEED = {"reasoning": 600, "text": 800, "tool": 1600}
+SLOW_STALE_CHARS = 2048
 SHORT_GAIN = (0.0, 0.2, 0.7, 1.0)
 LONG_GAIN = (0.0, 0.0, 0.1, 0.3, 0.5, 0.5, 0.7, 1.0)
 """By the times said before. A long sentence comes back in every redraft."""
@@ -43,6 +44,7 @@ _SENTENCE = re.compile(
 )
 _WORDS = re.compile(f"[A-Za-z]{{2}}|[{LETTERS}]")
 _CITED = re.compile(r"[:\"：]|\A[-*] ")
+_CITED_OR_VALUE = re.compile(r"[:\"'>=*0-9]")
 _SPOKEN = re.compile(rf"[{STOPS}）)][{_CLOSERS}]*\Z|\A\D+ \D+ \D+\Z|[{LETTERS}]{{6}}")
 
 
@@ -89,6 +91,8 @@ class Sentences:
         self._read = tail.end
 
     def inspect(self, tail: Tail) -> Finding | None:
+        if tail.stale_chars < SLOW_STALE_CHARS and len(_CITED_OR_VALUE.findall(tail.last(256))) > 5:
+            return None  # no filler, and too soon for the slow score
         if tail.end - self._read > tail.stale_chars + NEAR_CHARS:
             self._read = tail.end - tail.stale_chars - NEAR_CHARS
             for score in (self._quick, self._slow):
