@@ -95,9 +95,7 @@ class Recovery:
         if self.settings.dry_run:
             action = "observe"
         else:
-            action = (
-                "stop" if not self.settings.auto_continue else "retry" if attempt <= budget else "give-up"
-            )
+            action = "stop" if not self.settings.auto_continue else "retry" if attempt <= budget else "give-up"
             self._charge(loop)
         top = len(self._ladder) - 1
         return Decision(

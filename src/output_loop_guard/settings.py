@@ -25,18 +25,14 @@ def whole(low: int, high: int) -> Kind:
 
 
 def number(low: float, high: float) -> Kind:
-    return Kind(
-        f"a number from {low} to {high}", lambda v: type(v) in (int, float) and low <= v <= high, float
-    )
+    return Kind(f"a number from {low} to {high}", lambda v: type(v) in (int, float) and low <= v <= high, float)
 
 
 def choice(*options: str) -> Kind:
     return Kind("one of " + ", ".join(options), lambda v: v in options, str)
 
 
-_SWITCH_WORDS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
-    ("false", "0", "no", "off"), False
-)
+_SWITCH_WORDS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 SWITCH = Kind("true or false", lambda v: type(v) is bool, lambda text: _SWITCH_WORDS.get(text.lower(), text))
 TEXT = Kind("non-empty text", lambda v: isinstance(v, str) and bool(v.strip()), str)
 _COUNT = whole(2, 100_000)
@@ -57,29 +53,21 @@ class Settings:
     sensitivity: Literal["cautious", "default", "eager"] = setting(
         "default", choice("cautious", "default", "eager"), "trades loops caught against false trips"
     )
-    auto_continue: bool = setting(
-        True, SWITCH, "false cuts the loop and leaves the notice, but does not ask again"
-    )
+    auto_continue: bool = setting(True, SWITCH, "false cuts the loop and leaves the notice, but does not ask again")
     max_trips_per_turn: int = setting(2, whole(0, 100), "automatic continuations allowed")
-    notice: str | None = setting(
-        None, TEXT, "what the model is told after a cut, in place of the built-in notice"
-    )
-    journal: str | None = setting(
-        None, TEXT, "the file that records trips, or off; unset, in the user's state folder"
-    )
+    notice: str | None = setting(None, TEXT, "what the model is told after a cut, in place of the built-in notice")
+    journal: str | None = setting(None, TEXT, "the file that records trips, or off; unset, in the user's state folder")
     verbose: bool = setting(False, SWITCH, "more logging")
 
-    window_chars: int = setting(1200, whole(16, 60_000), "the window of dominant-gram and flat-tic")
-    check_every_chars: int | None = setting(None, whole(1, 60_000), "how often suspect text is inspected")
+    window_chars: int = setting(1200, whole(16, 40_000), "the window of dominant-gram and flat-tic")
+    check_every_chars: int | None = setting(None, whole(1, 40_000), "how often suspect text is inspected")
     min_period_repeats: int | None = setting(None, _COUNT, "copies that a block of lines needs")
     single_line_min_repeats: int | None = setting(None, _COUNT, "copies of one line, in reasoning")
     single_line_text_min_repeats: int | None = setting(
         None, whole(0, 100_000), "copies of one line, in visible text; 0 is off"
     )
     use_dominant_gram: bool = setting(True, SWITCH, "false turns dominant-gram off")
-    dominant_gram_coverage: float | None = setting(
-        None, _SHARE, "share of the window that the gram must fill"
-    )
+    dominant_gram_coverage: float | None = setting(None, _SHARE, "share of the window that the gram must fill")
     dominant_gram_min_count: int | None = setting(None, _COUNT, "copies of the gram in the window")
     use_flat_tic: bool = setting(True, SWITCH, "false turns flat-tic off")
     tic_min_count: int | None = setting(None, _COUNT, "copies of the tic in the window")
@@ -107,9 +95,7 @@ class Settings:
             if name not in fields:
                 import difflib
 
-                hint = "".join(
-                    f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, fields, 1)
-                )
+                hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, fields, 1))
                 raise SettingsError(f"unknown setting {key!r}{hint}")
             if name in spelled:
                 raise SettingsError(f"{spelled[name]!r} and {key!r} are the same setting; keep one")

@@ -26,9 +26,7 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # model text on a legacy console
-    parser = argparse.ArgumentParser(
-        prog="loop-guard", description="Cut model output loops and keep the good work."
-    )
+    parser = argparse.ArgumentParser(prog="loop-guard", description="Cut model output loops and keep the good work.")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in COMMANDS.items():

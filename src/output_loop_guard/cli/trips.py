@@ -32,9 +32,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if trips:
         rows = [[column.replace("_", " ").upper() for column in _COLUMNS]]
-        rows += [
-            [printable(str(trip.get(key) or "-"))[:_MAX_CELL_CHARS] for key in _COLUMNS] for trip in trips
-        ]
+        rows += [[printable(str(trip.get(key) or "-"))[:_MAX_CELL_CHARS] for key in _COLUMNS] for trip in trips]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -35,7 +35,9 @@ _COPIES = re.compile(
 _ITEMS = re.compile(
     rf"(?:(\w+) )?({_NUMBER}) ((?:[a-z-]+ ){{0,3}}?)([a-z]{{2,}}s)\b|({_HAN_NUMBER}) ?[行个条项组列個件]"
 )
-_RANGE = re.compile(r"(?:\b(?:count\w*|numbers?|integers?|from [01]|[01]) (?:up )?(?:to|through) |数到|[01一]到)([\d,]{1,9})")
+_RANGE = re.compile(
+    r"(?:\b(?:count\w*|numbers?|integers?|from [01]|[01]) (?:up )?(?:to|through) |数到|[01一]到)([\d,]{1,9})"
+)
 _GRID = re.compile(r"(?<![\d.])(\d{1,4}) ?(?:by|x|×|\*|乘|行) ?(\d{1,4})(?! ?(?:px|pixel|\d))")
 _SENTENCE = re.compile(r"(?:[^\n.。?？!！]|[.?!](?=\S)){1,400}")
 _LABELS = {"port", "ticket", "issue", "bug", "pr", "id", "year", "version", "error", "code", "line", "in", "since"}

@@ -83,7 +83,7 @@ class Counters:
 
 def _may_count(text: str) -> bool:
     """A quick test: `text` has numbers, and without them it ends in three copies of something."""
-    if any(map(text.__contains__, HAN_NUMERALS)):
+    if not text.isascii() and any(map(text.__contains__, HAN_NUMERALS)):
         words = _NUMBER.sub("", text)
     else:
         words = text.encode(errors="replace").translate(None, b"0123456789").decode()

@@ -8,7 +8,7 @@ from ..settings import Settings
 from .cycles import MAX_TIC_CHARS
 from .evidence import Finding, Tail
 from .loop import Channel
-from .material import Material, material_of
+from .material import SAMPLE_CHARS, Material, material_of
 
 LASTS_CHARS = {"reasoning": 3000, "text": 9000, "tool": 9000}
 """With no threshold set, the window must stay full this long, since a list with a fixed frame fills it too."""
@@ -26,7 +26,7 @@ class Density:
         window_chars: int,
         thresholds: tuple[int | None, float | None],
         defaults: tuple[int, float],
-        find: Callable[[str, int], str],
+        find: Callable[[str, int, float], str],
     ) -> None:
         self._signal = signal
         self._window_chars = window_chars
@@ -37,19 +37,24 @@ class Density:
         self._lasts_chars = 0 if self._literal else LASTS_CHARS[channel]
         self._finding: Finding | None = None
         self._end = 0
+        self._skipped = 0
+
+    def skip(self, tail: Tail) -> None:
+        """Leave out of the window the text that another signal answers for."""
+        self._skipped, self._finding = tail.end, None
 
     def inspect(self, tail: Tail) -> Finding | None:
         if not self._literal:
-            if tail.stale_chars < self._window_chars:
+            if tail.stale_chars < self._lasts_chars - self._window_chars:
                 self._finding = None
                 return None
-            if tail.end - self._end < self._window_chars // 2:
+            if tail.end - self._end < self._window_chars:
                 return self._finding
         self._end = tail.end
-        window = tail.last(self._window_chars)
-        judged = self._literal or (not _DIGIT.search(window) and material_of(window) is Material.PROSE)
-        gram = self._find(window, self._min_count) if judged else ""
-        if not gram or window.count(gram) * len(gram) < self._min_coverage * self._window_chars:
+        window = tail.last(min(self._window_chars, tail.end - self._skipped))
+        judged = self._literal or _is_terse_prose(window[-SAMPLE_CHARS:])
+        gram = judged and self._find(window, self._min_count, self._min_coverage * self._window_chars)
+        if not gram:
             self._finding = None
             return None
         if self._finding is None:
@@ -80,25 +85,30 @@ def density_signals(channel: Channel, settings: Settings) -> list[Density]:
     return signals
 
 
-def _gram_across_lines(window: str, min_count: int) -> str:
-    return _grow(window, "\n", min_count, lambda gram: True)
+def _is_terse_prose(sample: str) -> bool:
+    """Short lines or long unbroken words, with no numbers."""
+    terse = 32 * sample.count("\n") > len(sample) > 0 or 10 * sample.count(" ") < len(sample)
+    return terse and not _DIGIT.search(sample) and material_of(sample) is Material.PROSE
 
 
-def _tic(window: str, min_count: int) -> str:
-    letters = "".join(window.split())
-    seed = Counter(letters[::7]).most_common(1)
-    return _grow(window, seed[0][0], min_count, _is_tic) if seed else ""
+def _gram_across_lines(window: str, min_count: int, min_cover: float) -> str:
+    return _grow(window, "\n", min_count, min_cover, lambda gram: True)
+
+
+def _tic(window: str, min_count: int, min_cover: float) -> str:
+    common = Counter(window[::13].replace(" ", "").replace("\n", "")).most_common(1)
+    return _grow(window, common[0][0], min_count, min_cover, _is_tic) if common else ""
 
 
 def _is_tic(gram: str) -> bool:
     return len(gram) <= MAX_TIC_CHARS and gram.split() == [gram] and (len(gram) == 1 or len(set(gram)) > 1)
 
 
-def _grow(window: str, gram: str, min_count: int, allowed: Callable[[str], bool]) -> str:
-    """Extend `gram` by its commonest neighbour while it keeps `min_count` copies. Return the widest cover."""
-    best, best_cover = "", 0
+def _grow(window: str, gram: str, min_count: int, min_cover: float, allowed: Callable[[str], bool]) -> str:
+    """Extend `gram` by its commonest neighbour while it keeps `min_count` copies. Return the one that covers most."""
+    best, best_cover = "", min_cover
     while len(gaps := window.split(gram)) > min_count:
-        if (cover := (len(gaps) - 1) * len(gram)) > best_cover and len(gram) > 1 and gram.strip():
+        if (cover := (len(gaps) - 1) * len(gram)) >= best_cover and len(gram) > 1 and gram.strip():
             best, best_cover = gram, cover
         after = Counter([gap[:1] or gram[0] for gap in gaps[1:]]).most_common(2)
         before = Counter([gap[-1:] or gram[-1] for gap in gaps[:-1]]).most_common(2)

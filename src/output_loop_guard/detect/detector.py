@@ -12,7 +12,7 @@ from .allowance import Allowance
 from .evidence import HISTORY_CHARS, Tail
 from .inspector import Inspector, has_literal_thresholds
 from .loop import CHANNELS, Channel, Loop
-from .novelty import BLOCK_CHARS, Gauge
+from .novelty import BLOCK_CHARS, CALM_BLOCK_CHARS, ECHO, FRESH, STALE, TURNING, Gauge
 
 MAX_CREDIT = 6
 """A stale stretch survives as many fresh blocks as it had stale ones, up to this."""
@@ -35,10 +35,12 @@ class Detector:
 
     __slots__ = (
         "_allowance",
+        "_block_chars",
         "_blocks",
         "_channel",
         "_credit",
         "_due",
+        "_echo",
         "_gauge",
         "_held_from",
         "_inspect_at",
@@ -74,16 +76,20 @@ class Detector:
         self._patience = patience
         self._allowance = Allowance(clip(prompt or "", MAX_CHARS["user"]), clip(context or "", MAX_CHARS["tool"]))
         self._literal = has_literal_thresholds(settings)
-        self._blocks: deque[str] = deque(maxlen=HISTORY_CHARS // BLOCK_CHARS)
+        self._blocks: deque[str] = deque([""], maxlen=HISTORY_CHARS // BLOCK_CHARS)
         self._offset = 0  # where the last whole block ends
         self._pending: list[str] = []  # the text after it
         self._gauge: Gauge | None = None
         self._inspector: Inspector | None = None
+        self._echo = False
         self._credit = 0
         self._stale_from = 0
         self._held_from: int | None = None
-        self._inspect_at = (settings.check_every_chars or BLOCK_CHARS // 2) if self._literal else _NEVER
-        self._due = min(BLOCK_CHARS, self._inspect_at)  # how long the pending text grows before any work
+        self._inspect_at = (settings.check_every_chars or 64) if self._literal else _NEVER
+        self._block_chars = CALM_BLOCK_CHARS
+        self._due = (
+            min(CALM_BLOCK_CHARS, self._inspect_at) * settings.enabled
+        )  # the pending length at which work is due
         self._room = self._due  # how much of that is left
         self._loop: Loop | None = None
 
@@ -91,6 +97,11 @@ class Detector:
     def safe(self) -> int:
         """The offset up to which the text is beyond suspicion. It never falls."""
         return self._offset + self._due - self._room if self._held_from is None else self._held_from
+
+    @property
+    def overlooked(self) -> Loop | None:
+        """A loop under way that only `patience` lets run. If the model hits its token limit now, it was one."""
+        return self._inspector.overlooked if self._inspector and self._credit else None
 
     def feed(self, delta: str) -> Loop | None:
         """Take the next piece of text. Once there is a loop, every call returns it."""
@@ -102,58 +113,51 @@ class Detector:
 
     def _advance(self) -> Loop | None:
         text = "".join(self._pending)
-        if self._loop or not self._settings.enabled:
+        if not self._due:  # off, or there is a loop already
             self._offset += len(text)
             self._pending, self._due, self._room = [], 0, 0
             return self._loop
-        at, due, size = 0, self._due, len(text)
-        while size - at >= due:
-            rest = text[at : at + due]
-            if due == BLOCK_CHARS:
-                at += BLOCK_CHARS
-                self._offset += BLOCK_CHARS
+        at = 0
+        while len(text) >= at + self._due:
+            rest = text[at : at + self._due]
+            if self._due == self._block_chars:
+                at += self._due
+                self._offset += self._due
+                if self._gauge is None:  # a short reply pays for no compressor
+                    self._gauge = Gauge("\\n" if self._channel == "tool" else "\n")
+                grade = self._gauge.grade(rest, self._blocks[-1])
                 self._blocks.append(rest)
-                if self._gauge.is_stale(rest) if self._gauge else self._start_gauge(rest):
-                    self._on_stale()
-                elif self._credit:
-                    self._on_fresh()
+                if grade or self._credit:
+                    self._follow(grade)
+                elif not self._literal:
+                    continue
                 rest = ""
-            if self._inspect_at == _NEVER:
-                due = BLOCK_CHARS
-                continue
             if self._inspect_at <= self._offset + len(rest) and self._inspect(rest):
                 self._pending, self._due, self._room = [], 0, 0
                 return self._loop
-            due = min(BLOCK_CHARS, self._inspect_at - self._offset)
+            self._due = min(self._block_chars, self._inspect_at - self._offset)
         self._pending = [text[at:]]
-        self._due = due
-        self._room = due + at - size
+        self._room = self._due + at - len(text)
         return None
 
-    def _start_gauge(self, block: str) -> bool:
-        """Wait for the second block, so that a short reply pays for no compressor."""
-        if len(self._blocks) == 1:
-            return False
-        self._gauge = Gauge("\\n" if self._channel == "tool" else "\n")
-        self._gauge.is_stale(self._blocks[0])
-        return self._gauge.is_stale(block)
-
-    def _on_stale(self) -> None:
-        if not self._credit:
-            self._stale_from = self._offset - BLOCK_CHARS
-        self._credit = min(self._credit + 2, MAX_CREDIT)
-        echo = self._gauge and self._gauge.echo
-        if self._inspect_at == _NEVER and (echo or self._credit > 2):
-            self._inspect_at = self._offset
-        if echo and self._held_from is None:
-            self._held_from = self._offset
-
-    def _on_fresh(self) -> None:
-        self._credit -= 1
-        if not (self._credit and self._inspector and self._inspector.under_way):
-            self._held_from = None
-            if not self._literal:
-                self._inspect_at = _NEVER
+    def _follow(self, grade: int) -> None:
+        """Track the stale stretch, and start or stop the inspections."""
+        self._echo = grade == ECHO
+        if grade == FRESH:
+            self._credit -= 1
+            if not (self._credit and self._inspector and self._inspector.under_way):
+                self._held_from = None
+                if not self._literal:
+                    self._inspect_at = _NEVER
+        else:
+            if not self._credit:
+                self._stale_from = self._offset - (BLOCK_CHARS if grade == TURNING else self._block_chars)
+            self._credit = min(self._credit + 2, MAX_CREDIT)
+            if self._inspect_at == _NEVER and (grade != STALE or self._offset - self._stale_from > BLOCK_CHARS):
+                self._inspect_at = self._offset
+            if self._echo and self._held_from is None:
+                self._held_from = self._offset
+        self._block_chars = BLOCK_CHARS if self._credit else CALM_BLOCK_CHARS
 
     def _inspect(self, rest: str) -> Loop | None:
         if self._inspector is None:
@@ -163,7 +167,7 @@ class Detector:
         self._loop = self._inspector.inspect(Tail(self._blocks, rest, end, stale_chars, self._channel))
         if self._loop or self._inspector.under_way:
             self._held_from = end if self._held_from is None else self._held_from
-        elif not (self._gauge and self._gauge.echo):
+        elif not self._echo:
             self._held_from = None
         interval = min(max(stale_chars // SLOWING, MIN_INTERVAL_CHARS), MAX_INTERVAL_CHARS)
         self._inspect_at = end + (self._settings.check_every_chars or min(interval, self._inspector.chars_to_go))

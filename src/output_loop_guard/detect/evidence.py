@@ -9,8 +9,8 @@ from .material import Material
 from .novelty import BLOCK_CHARS
 
 MAX_PERIOD_CHARS = 20_000
-HISTORY_CHARS = 64_000
-"""All the text that a detector keeps."""
+HISTORY_CHARS = 48_000
+"""The text that a detector is sure to keep. It keeps twice as much at most."""
 
 
 class Tail:

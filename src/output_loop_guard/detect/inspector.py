@@ -18,8 +18,10 @@ SENSITIVITY = {"cautious": 2.0, "default": 1.0, "eager": 0.7}
 """Scales every calibrated threshold."""
 MIN_CYCLE_CHARS = 192
 """No calibrated threshold is lower, so a shorter cycle is not worth a look."""
-MIN_STALE_CHARS = 384
+MIN_STALE_CHARS = 256
 """Most stale stretches are a short quotation, and are not worth reading sentence by sentence."""
+PATIENT_CHARS = 4500
+"""What each step of patience is worth at least, since the lowest thresholds are far below a real file."""
 _FAR = 1 << 30
 
 
@@ -28,16 +30,18 @@ class Inspector:
         self._channel = channel
         self._allowance = allowance
         self._patience = patience
+        self._least_chars = (patience - 1) * PATIENT_CHARS
         self._caution = SENSITIVITY[settings.sensitivity]
         self._min_cycle_chars = 2 if has_literal_thresholds(settings) else MIN_CYCLE_CHARS
         self._cycles = Cycles(channel, settings)
-        self._whitespace = Whitespace()
+        self._whitespace = Whitespace(channel)
         self._counters = Counters(channel)
         self._sentences = Sentences(channel)
         self._phrases = Phrases(channel)
         self._density = density_signals(channel, settings)
         self.under_way = False
         """Whether any signal has found the beginnings of a loop."""
+        self.overlooked: Loop | None = None
         self.chars_to_go = _FAR
         """How soon a signal that is under way could be sure."""
 
@@ -46,32 +50,39 @@ class Inspector:
         findings = cycles + self._inexact(tail, cycles)
         self.under_way = any(finding.amount > 64 for finding in findings)
         self.chars_to_go = _FAR
+        self.overlooked = None
         for finding in findings:
-            missing = finding.need * (1 if finding.literal else self._caution) * self._patience - finding.amount
-            if missing > 0:
-                soonest = missing if finding.exact else max(missing, finding.need / 8)
+            need = finding.need * (1 if finding.literal else self._caution)
+            if (missing := need - finding.amount) > 0:
+                soonest = missing if finding.exact else max(missing, need / 8)
                 self.chars_to_go = math.ceil(min(self.chars_to_go, soonest))
                 continue
             length = tail.end - finding.start
-            if length < self._allowance.chars(finding, tail.last(min(length, 1000))) * self._patience:
+            allowed = self._allowance.chars(finding, tail.last(min(length, 1000)))
+            if length < allowed:
                 continue
-            # Another signal may be sure first, but an exact cycle is the better account of the same text.
-            whole = [cycle for cycle in cycles if 2 * cycle.amount > length and not finding.exact]
+            if finding.amount < need * self._patience or length < max(allowed * self._patience, self._least_chars):
+                self.overlooked = self.overlooked or self._verdict(tail, finding)
+                continue
             if finding.signal == "recycled-lines":
                 self._sentences.trace_back(tail, finding)
-            return self._verdict(tail, whole[0] if whole else finding)
+            # Another signal may be sure first, but an exact cycle is the better account of the same text.
+            whole = [cycle for cycle in cycles if cycle.amount > max(length / 2, 2 * cycle.item_chars)]
+            return self._verdict(tail, whole[0] if whole and not finding.exact else finding)
         return None
 
     def _inexact(self, tail: Tail, cycles: list[Finding]) -> list[Finding]:
         # Where a cycle has its own count of copies, no other signal may cut it sooner.
         if any(
             (cycle.literal or cycle.signal == "repeated-line")
-            and cycle.amount >= MIN_CYCLE_CHARS
+            and cycle.amount >= max(MIN_CYCLE_CHARS, 2 * cycle.item_chars)
             and cycle.signal != "flat-tic"
             for cycle in cycles
         ):
             self._sentences.skip(tail)
             self._phrases.skip(tail)
+            for density in self._density:
+                density.skip(tail)
             return []
         signals: list[Whitespace | Counters | Density | Sentences | Phrases] = [*self._density]
         if tail.stale_chars >= MIN_STALE_CHARS:

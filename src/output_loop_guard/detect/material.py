@@ -12,7 +12,7 @@ LETTERS = "\u00c0-\u1fff\u3040-\ud7af\uf900-\ufdff\U00010000-\U0001cfff\U0002000
 STOPS = ".!?。！？；…।؟"
 
 CODE_MARK = re.compile(r"[{}\[\]=<>_|\\]|[a-z]\(|[;,(:]\s*\n|\":")
-VALUE = re.compile(r"\d+|\b[A-Z]\b")
+VALUE = re.compile(r"[0-9A-Z](?:(?<=[0-9])[0-9]*|(?<![A-Za-z].)(?![A-Za-z'])(?<!I))")
 """A number or a variable."""
 _DENSE = re.compile(f"[{HAN}]+")
 _WORD = re.compile(f"(?<![A-Za-z])[A-Za-z]{{2,24}}(?![A-Za-z])|[{LETTERS}]+")

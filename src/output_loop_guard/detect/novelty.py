@@ -6,6 +6,8 @@ This is the only work done on healthy text. It never finds a loop: it says where
 from ..compression import zstd
 
 BLOCK_CHARS = 128
+CALM_BLOCK_CHARS = 256
+"""While the text is fresh it is graded half as often, at half the cost."""
 
 # Reaches two copies of the longest period in any script, with a table that stays in the CPU's cache.
 _OPTIONS: dict[int, int] = {
@@ -19,29 +21,40 @@ _BLUR = bytes.maketrans(b"123456789\n\r\t!?", b"000000000   ..")
 _ECHO_BYTES = 14  # a block's header and one back reference
 _STALE_RATIO = 8  # fresh prose shrinks to about two fifths
 _SENTENCE_BYTES = 5  # the back reference that each recycled short sentence costs
-_FRESH_BYTES = 34  # with that for each sentence, the most that stale ASCII costs
+_PROBE_CHARS = 40
+
+FRESH, TURNING, STALE, ECHO = range(4)
+"""A `TURNING` block is fresh on the whole, but repetition may have begun late in it.
+A `STALE` one is mostly made of earlier text. An `ECHO` is a plain copy of earlier words."""
 
 
 class Gauge:
-    """Picks out the blocks of one stream that are mostly made of earlier text."""
+    """Grades the blocks of one stream, in order."""
 
-    __slots__ = ("_compress", "_newline", "echo")
+    __slots__ = ("_compress", "_newline")
 
     def __init__(self, newline: str) -> None:
         self._compress = zstd.ZstdCompressor(options=_OPTIONS).compress
         self._newline = newline
-        self.echo = False
-        """Whether the last block was a plain copy of earlier words."""
 
-    def is_stale(self, block: str) -> bool:
-        data = block.encode("utf-8", "surrogatepass").translate(_BLUR)
-        cost = len(self._compress(data, 1))  # 1 flushes the block
-        if cost > _FRESH_BYTES + _SENTENCE_BYTES * data.count(46) and len(data) == BLOCK_CHARS:
-            self.echo = False
-            return False
-        self.echo = cost <= _ECHO_BYTES and data.count(b"0") < 8
-        sentences = max(2, data.count(b". "), block.count("。"), block.count(self._newline) * 2 // 3)
-        return cost <= _ECHO_BYTES + len(data) // _STALE_RATIO + _SENTENCE_BYTES * (sentences - 2)
+    def grade(self, block: str, before: str) -> int:
+        data = block.encode("utf-8", "replace").translate(_BLUR)
+        cost = len(self._compress(data, 1)) - _ECHO_BYTES  # 1 flushes the block
+        if cost <= 0:
+            return ECHO if data.count(b"0") * 16 < len(block) else STALE
+        cost -= len(data) // _STALE_RATIO
+        if cost <= 0:
+            return STALE
+        if 3 * cost < len(data):
+            # The short sentences that it would take to explain the cost, beyond the usual number.
+            sentences = len(block) // 64 + cost / _SENTENCE_BYTES
+            if data.count(b".") >= sentences and data.count(b". ") >= sentences:
+                return STALE
+            if block.count(self._newline) >= 1.5 * sentences or block.count("。") >= sentences:
+                return STALE
+        if len(block) > BLOCK_CHARS and block[-_PROBE_CHARS:] in before + block[:-1]:
+            return TURNING
+        return FRESH
 
 
 def novelty(text: str) -> list[float]:
@@ -49,6 +62,6 @@ def novelty(text: str) -> list[float]:
     compress = zstd.ZstdCompressor(options=_OPTIONS).compress
     shares = []
     for at in range(0, len(text), BLOCK_CHARS):
-        data = text[at : at + BLOCK_CHARS].encode("utf-8", "surrogatepass").translate(_BLUR)
+        data = text[at : at + BLOCK_CHARS].encode("utf-8", "replace").translate(_BLUR)
         shares.append(min(1.0, max(0, len(compress(data, 1)) - _ECHO_BYTES) / len(data)))
     return shares

@@ -6,7 +6,7 @@ _PROBE_CHARS = 16
 
 
 def periods(text: str, max_period: int, probe: int = _PROBE_CHARS) -> Iterator[tuple[int, int]]:
-    """Yield `(period, length)` for each way that `text` ends in two copies or more, shortest period first.
+    """Yield `(period, length)` for each way that `text` ends in nearly two copies or more, shortest period first.
 
     Each search looks for a longer ending than the last one matched, so there are O(log n) of them.
     The text is reversed because only forward search is linear in the worst case.
@@ -15,9 +15,9 @@ def periods(text: str, max_period: int, probe: int = _PROBE_CHARS) -> Iterator[t
     period = 0
     while (period := back.find(back[:probe], period + 1, max_period + probe)) > 0:
         matched = _matched(back, period, probe)
-        if matched >= period:
+        if 3 * matched >= 2 * period:
             yield period, period + matched
-        probe = max(matched + 1, period + 1, probe * 3 // 2)
+        probe = max(matched + 1, 2 * period // 3, probe * 3 // 2)
         if period + probe > len(back):
             return
 

@@ -9,21 +9,22 @@ from zlib import crc32
 
 from .evidence import Finding, Tail
 from .loop import Channel
-from .material import HAN, LETTERS, Material, material_of
+from .material import HAN, Material, material_of
 
 STEP_CHARS = 512
 WARM_UP_CHARS = 4096
 NEW_SHARE = 0.06
 """A step with more new word triples than this takes from the score. Healthy reasoning has ten times more."""
-NEED = {"reasoning": 6500, "text": 4600, "tool": 12_000}
+NEED = {"reasoning": 7500, "text": 4500, "tool": 12_000}
 FORMAL_FACTOR = 3
 """Code, and sentences full of numbers, carry their news outside their words."""
-MIN_TRIPLES = 24
+MIN_TRIPLES = 20
 """Fewer are one frame around changing values: a table, an enumeration or a move list."""
 TABLE_SIZE = 1 << 16
 """Triples are marked by hash. The table is cleared at a quarter full, so few new ones pass for old."""
 
-_TOKEN = re.compile(f"[{HAN}]|[A-Za-z]{{2,}}|[{LETTERS}]+|[.\n]")
+_HAN = re.compile(f"([{HAN}])")
+_WORDS_ONLY = bytes(byte if byte > 127 or chr(byte).isalpha() else 32 for byte in range(256))
 
 
 class Phrases:
@@ -52,8 +53,9 @@ class Phrases:
         return self._finding
 
     def _take(self, text: str) -> None:
-        words = _TOKEN.findall(text)[1:-1]  # the outer ones may be cut
-        codes = list(map(crc32, map(str.encode, words)))  # the same in every process, unlike hash(str)
+        spaced = text if text.isascii() else " ".join(_HAN.split(text))
+        words = spaced.encode(errors="replace").translate(_WORDS_ONLY).split()[1:-1]  # the outer ones may be cut
+        codes = list(map(crc32, words))  # the same in every process, unlike hash(str)
         triples = {code % TABLE_SIZE for code in map(hash, zip(codes, codes[1:], codes[2:], strict=False))}
         if 4 * self._marked > TABLE_SIZE:
             self._seen, self._marked = bytearray(TABLE_SIZE), 0

@@ -20,9 +20,11 @@ SHORT_CHARS = 48
 QUICK_NEED = {"reasoning": 300, "text": 330, "tool": 330}
 QUICK_BONUS = 8
 """Added to the length of each repeat, so that the tersest filler adds up."""
+QUICK_MAX_GAIN = 36
+"""So that a handful of repeats is never enough."""
 QUICK_FRESH_COST = 24
 
-SLOW_NEED = {"reasoning": 600, "text": 800, "tool": 1600}
+SLOW_NEED = {"reasoning": 600, "text": 1000, "tool": 1600}
 SLOW_STALE_CHARS = 2048
 SHORT_GAIN = (0.0, 0.2, 0.7, 1.0)
 LONG_GAIN = (0.0, 0.0, 0.1, 0.3, 0.5, 0.5, 0.7, 1.0)
@@ -34,17 +36,16 @@ FORMAL_SHARE = {"reasoning": 0.15, "text": 0.15, "tool": 0.0}
 
 SMALL_POOL = 7
 SMALL_POOL_FACTOR = 10
-"""So few different lines in an answer may be moves or labels, whose order is the content."""
+"""So few different lines, in an answer or with no full stop, may be moves or labels, whose order is the content."""
 MAX_SENTENCE_CHARS = 2000
 MAX_REMEMBERED = 2048
 
 _CLOSERS = "*)\"'»”）」"
 _SENTENCE = re.compile(
-    rf"[^\n{STOPS}]*(?:(?:\.\.\. ?|[.!?]+(?![\s{_CLOSERS}]|\Z))[^\n{STOPS}]*)*[\n{STOPS}]*[\s{_CLOSERS}]*"
+    rf"[^\n{STOPS}]*+(?:(?:\.\.\. ?|[.!?]++(?![\s{_CLOSERS}]|\Z))[^\n{STOPS}]*+)*+[\n{STOPS}]*+[\s{_CLOSERS}]*+"
 )
 _WORDS = re.compile(f"[A-Za-z]{{2}}|[{LETTERS}]")
 _CITED = re.compile(r"[:\"：]|\A[-*] ")
-_CITED_OR_VALUE = re.compile(r"[:\"'>=*0-9]")
 _SPOKEN = re.compile(rf"[{STOPS}）)][{_CLOSERS}]*\Z|\A\D+ \D+ \D+\Z|[{LETTERS}]{{6}}")
 
 
@@ -61,12 +62,12 @@ class _Score:
     need: int
     start: int = 0
     points: float = 0.0
-    pool: set[int] = field(default_factory=set)
+    pool: set[str] = field(default_factory=set)
 
-    def gain(self, points: float, key: int) -> None:
+    def gain(self, points: float, sentence: str) -> None:
         self.points += points
         if len(self.pool) < SMALL_POOL:
-            self.pool.add(key)
+            self.pool.add(sentence)
 
     def lose(self, points: float, offset: int) -> None:
         self.points -= points
@@ -91,7 +92,7 @@ class Sentences:
         self._read = tail.end
 
     def inspect(self, tail: Tail) -> Finding | None:
-        if tail.stale_chars < SLOW_STALE_CHARS and len(_CITED_OR_VALUE.findall(tail.last(256))) > 5:
+        if tail.stale_chars < SLOW_STALE_CHARS and not _could_be_filler(tail.last(256)):
             return None  # no filler, and too soon for the slow score
         if tail.end - self._read > tail.stale_chars + NEAR_CHARS:
             self._read = tail.end - tail.stale_chars - NEAR_CHARS
@@ -125,7 +126,7 @@ class Sentences:
             return
         text = tail.last(reach + NEAR_CHARS)
         looped = {piece.strip() for piece in _split(text[-reach:])}
-        run = []
+        run: list[str] = []
         for piece in reversed(_split(text[:-reach])):
             if piece.strip() not in looped and (len(piece) > SHORT_CHARS // 2 or not self._near_filler(run)):
                 break
@@ -145,7 +146,7 @@ class Sentences:
         return not run or len(run[-1]) <= SHORT_CHARS
 
     def _need(self, score: _Score) -> int:
-        moves = len(score.pool) < SMALL_POOL and self._channel != "reasoning"
+        moves = len(score.pool) < SMALL_POOL and not (self._reasoning and any(map(_SPOKEN.search, score.pool)))
         return score.need * (SMALL_POOL_FACTOR if moves else 1)
 
     def _take(self, sentence: str) -> None:
@@ -155,13 +156,14 @@ class Sentences:
             self._said[key] = _Said(self._read, self._previous_key)
             self._previous_key, self._previous = key, sentence
             self._quick.lose(QUICK_FRESH_COST, self._read)
-            self._slow.lose(weight(sentence) + SLOW_FRESH_EXTRA, self._read)
+            self._slow.lose(weight(sentence) + SLOW_FRESH_EXTRA if self._slow.points else 0, self._read)
             return
         near = self._read - said.last_at < NEAR_CHARS
         reordered = said.last_after != self._previous_key
         said.times += 1
         said.last_at, said.last_after = self._read, self._previous_key
         if not _WORDS.search(sentence):
+            self._quick.lose(QUICK_FRESH_COST * sentence[:1].isdigit(), self._read)  # a list, drafted again
             return
         frame = VALUE.sub("", sentence)
         has_value = len(frame) < len(sentence)
@@ -177,13 +179,19 @@ class Sentences:
         if (gain or filler) and (CODE_MARK.search(sentence) or not (self._reasoning or _SPOKEN.search(sentence))):
             gain *= FORMAL_SHARE[self._channel]
             filler = False
-        self._slow.gain(gain, key)
+        self._slow.gain(gain, sentence)
         if not filler:
             self._quick.lose(QUICK_FRESH_COST / 2, self._read)
         elif reordered:  # the same order is a redraft, or an exact cycle
-            self._quick.gain(size + QUICK_BONUS, key)
+            self._quick.gain(min(size + QUICK_BONUS, QUICK_MAX_GAIN), sentence)
 
 
 def _split(text: str) -> list[str]:
     """Sentences with the whitespace after them, so that they join to `text`."""
     return _SENTENCE.findall(text)[:-1]
+
+
+def _could_be_filler(text: str) -> bool:
+    """Few quotations, labels or numbers, which the quick score would not count."""
+    data = text.encode(errors="replace")
+    return len(data) - len(data.translate(None, b':">=*0123456789')) <= 5

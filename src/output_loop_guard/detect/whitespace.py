@@ -1,12 +1,14 @@
 """`char-run` for whitespace that has no period, as a model emits when a JSON grammar corners it."""
 
-from .cycles import LAYOUT_CHARS
 from .evidence import HISTORY_CHARS, Finding, Tail
+from .loop import Channel
 from .material import Material
+from .patience import LAYOUT_CHARS
 
 
 class Whitespace:
-    def __init__(self) -> None:
+    def __init__(self, channel: Channel) -> None:
+        self._need = LAYOUT_CHARS[channel]
         self._start = 0
         self._end = 0
 
@@ -22,7 +24,7 @@ class Whitespace:
             start=self._start,
             keep=self._start,
             amount=tail.end - self._start,
-            need=LAYOUT_CHARS,
+            need=self._need,
             material=Material.DATA,
             item_chars=1,
         )

@@ -61,9 +61,7 @@ def messages_events(reply: Reply, request: Request, pieces: Pieces) -> Iterator[
 
 
 def messages_body(reply: Reply, request: Request, pieces: Pieces) -> dict[str, Any]:
-    content = [
-        _content(request, index, block, "".join(pieces(block))) for index, block in enumerate(reply.blocks)
-    ]
+    content = [_content(request, index, block, "".join(pieces(block))) for index, block in enumerate(reply.blocks)]
     return _message(request, content, _ending(reply, "max_tokens", "tool_use", "end_turn"))
 
 
