@@ -19,7 +19,7 @@ def actions(recovery, count):
         ({}, ["retry", "retry", "give-up"]),
         ({"max_trips_per_turn": 0}, ["give-up"]),
         ({"dry_run": True}, ["observe"] * 4),
-        ({"auto_continue": False}, ["stop"] * 4),
+        ({"auto_continue": False}, ["stop"] * 3 + ["give-up"]),
     ],
 )
 def test_budget(settings, expected):

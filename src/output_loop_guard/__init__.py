@@ -6,6 +6,7 @@ TYPE_CHECKING = False  # importing `typing` would slow every start of the comman
 if TYPE_CHECKING:
     from .detect import Detector, Loop
     from .errors import GuardError, OutputLoopError, SettingsError
+    from .hosts.dsh.patch import dsh_patch
     from .settings import Settings
 
 __all__ = [
@@ -15,12 +16,14 @@ __all__ = [
     "OutputLoopError",
     "Settings",
     "SettingsError",
+    "dsh_patch",
 ]
 
 # Names load on first use, so that importing the package loads no HTTP library.
 _HOMES = {
     ".detect": ("Detector", "Loop"),
     ".errors": ("GuardError", "OutputLoopError", "SettingsError"),
+    ".hosts.dsh.patch": ("dsh_patch",),
     ".settings": ("Settings",),
 }
 

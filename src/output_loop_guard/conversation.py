@@ -9,8 +9,8 @@ Role = Literal["user", "tool"]
 
 MAX_CHARS: dict[Role, int] = {"user": 32_000, "tool": 64_000}
 """How much of each role's text is read. Older text is left out."""
-MAX_MESSAGES = 24
-"""How many of the latest human messages and tool results are read."""
+MAX_MESSAGES = 12
+"""How many messages of each role are read."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -25,10 +25,12 @@ class Conversation:
         """Read human messages and tool results, and stop at the limits. Pass nothing that the model wrote."""
         texts: dict[Role, list[str]] = {"user": [], "tool": []}
         room = dict(MAX_CHARS)
-        for _, (role, text) in zip(range(MAX_MESSAGES), newest_first, strict=False):
+        for role, text in newest_first:
             if room[role] > 0 and text:
                 texts[role].append(clip(text, room[role]))
-                room[role] -= len(text)
+                room[role] = room[role] - len(text) if len(texts[role]) < MAX_MESSAGES else 0
+                if max(room.values()) <= 0:
+                    break
         return cls(prompt="\n".join(texts["user"]), context="\n".join(texts["tool"]))
 
     @property

@@ -25,3 +25,8 @@ _CHINESE: dict[Channel, str] = {
 
 def notice_for(channel: Channel, *, chinese: bool) -> str:
     return (_CHINESE if chinese else _ENGLISH)[channel]
+
+
+def unfinished_call(name: str, arguments: str) -> str:
+    """A cut tool call as plain text, so that its good part is kept and nothing can run it."""
+    return f"[A call of {name} was cut off and did not run. Its arguments began:]\n{arguments}"

@@ -27,6 +27,19 @@ class Rung:
     min_temperature: float | None = None
     min_frequency_penalty: float | None = None
     less_thinking: bool = False
+    """Lower the effort. Never turn thinking off: DeepSeek rejects a later step that has a gap in it."""
+
+    def temperature(self, asked: object) -> float | None:
+        """The temperature to send in place of `asked`, or `None` to leave it."""
+        if self.min_temperature is None:
+            return None
+        if not isinstance(asked, int | float):
+            return 1.0  # a local server may default to greedy, and this is the one value that every API takes
+        return self.min_temperature if asked < self.min_temperature else None
+
+    def effort(self, asked: object) -> str | None:
+        """The reasoning effort to send in place of `asked`, or `None` to leave it."""
+        return "low" if self.less_thinking and asked in ("medium", "high", "xhigh", "max") else None
 
 
 LADDER = (
@@ -65,11 +78,17 @@ class Recovery:
         self.reset()
 
     def reset(self) -> None:
-        """Start afresh, as after a human message."""
+        """Start afresh, as when the agent has finished a turn."""
         self._trips = 0
         self._healthy_steps = 0
         self._last_answer_loop: Loop | None = None
         self._patience = 1
+
+    def human_spoke(self) -> None:
+        """Restore the budget. With too few retries to earn patience in, the human's own retries earn it."""
+        if self.settings.auto_continue and self.settings.max_trips_per_turn >= 2:
+            self.reset()
+        self._trips = 0
 
     def healthy_step(self) -> None:
         """Count a model call that ended with no loop."""
@@ -95,7 +114,10 @@ class Recovery:
         if self.settings.dry_run:
             action = "observe"
         else:
-            action = "stop" if not self.settings.auto_continue else "retry" if attempt <= budget else "give-up"
+            if self.settings.auto_continue:
+                action = "retry" if attempt <= budget else "give-up"
+            else:  # something else may keep waking the agent, as goal mode does
+                action = "stop" if attempt <= budget + 1 else "give-up"
             self._charge(loop)
         top = len(self._ladder) - 1
         return Decision(

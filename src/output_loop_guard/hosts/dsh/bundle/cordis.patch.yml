@@ -1,0 +1,3 @@
+- insert:
+    - id: output-loop-guard
+      name: dsh-output-loop-guard
