@@ -26,3 +26,12 @@ def journal_path(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("journal") / "trips.jsonl"
     monkeypatch.setenv("LOOP_GUARD_JOURNAL", str(path))
     return path
+
+
+@pytest.fixture
+def dsh(tmp_path, monkeypatch):
+    from dsh_support import Dsh
+
+    runner = Dsh(tmp_path)
+    monkeypatch.setenv("DSH_HOME", str(runner.home))
+    return runner

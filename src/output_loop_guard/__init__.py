@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from .detect import Detector, Loop
     from .errors import GuardError, OutputLoopError, SettingsError
     from .hosts.dsh.patch import dsh_patch
+    from .hosts.iterator import aguard, guard
     from .settings import Settings
 
 __all__ = [
@@ -16,7 +17,9 @@ __all__ = [
     "OutputLoopError",
     "Settings",
     "SettingsError",
+    "aguard",
     "dsh_patch",
+    "guard",
 ]
 
 # Names load on first use, so that importing the package loads no HTTP library.
@@ -24,6 +27,7 @@ _HOMES = {
     ".detect": ("Detector", "Loop"),
     ".errors": ("GuardError", "OutputLoopError", "SettingsError"),
     ".hosts.dsh.patch": ("dsh_patch",),
+    ".hosts.iterator": ("aguard", "guard"),
     ".settings": ("Settings",),
 }
 

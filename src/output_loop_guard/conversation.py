@@ -37,9 +37,13 @@ class Conversation:
     def is_chinese(self) -> bool:
         """Whether the human writes Chinese, which may be mixed with code and English terms."""
         text = clip(self.prompt, 2000)
-        han = len(re.findall("[\u4e00-\u9fff]", text))
-        kana_and_hangul = len(re.findall("[\u3040-\u30ff\uac00-\ud7af]", text))
-        return 2 * han > len(re.findall(r"[A-Za-z]{2,}", text)) and han > 10 * kana_and_hangul
+        return _is_chinese(text) or _is_chinese(text.partition("\n")[0])  # an instruction above a pasted log
+
+
+def _is_chinese(text: str) -> bool:
+    han = len(re.findall("[\u4e00-\u9fff]", text))
+    kana_and_hangul = len(re.findall("[\u3040-\u30ff\uac00-\ud7af]", text))
+    return 2 * han > len(re.findall(r"[A-Za-z]{2,}", text)) and han > 10 * kana_and_hangul
 
 
 def clip(text: str, max_chars: int) -> str:

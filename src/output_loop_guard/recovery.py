@@ -106,15 +106,20 @@ class Recovery:
             patience=1 if channel == "reasoning" else self._patience,
         )
 
-    def trip(self, loop: Loop, conversation: Conversation) -> Decision:
-        """Decide about `loop`, and charge it to the budget."""
+    def trip(self, loop: Loop, conversation: Conversation, *, document: bool = False, final: bool = False) -> Decision:
+        """Decide about `loop`, and charge it to the budget.
+
+        `document`: the answer must be written afresh. `final`: the host cannot ask again.
+        """
         attempt = self._trips + 1
         budget = self.settings.max_trips_per_turn
         action: Action
         if self.settings.dry_run:
             action = "observe"
         else:
-            if self.settings.auto_continue:
+            if final:
+                action = "stop"
+            elif self.settings.auto_continue:
                 action = "retry" if attempt <= budget else "give-up"
             else:  # something else may keep waking the agent, as goal mode does
                 action = "stop" if attempt <= budget + 1 else "give-up"
@@ -124,7 +129,8 @@ class Recovery:
             action=action,
             loop=loop,
             attempt=attempt,
-            notice=self.settings.notice or notice_for(loop.channel, chinese=conversation.is_chinese),
+            notice=self.settings.notice
+            or notice_for("document" if document else loop.channel, chinese=conversation.is_chinese),
             rung=self._ladder[top if 1 < attempt >= budget else min(attempt - 1, max(top - 1, 0))],
         )
 

@@ -10,7 +10,7 @@ import os
 import sys
 
 from ..errors import GuardError
-from ..terminal import printable
+from ..text import printable
 
 COMMANDS = {
     "demo": "watch the real DSH recover from a scripted loop, offline",

@@ -3,7 +3,7 @@
 import argparse
 
 from ..errors import GuardError
-from ..terminal import printable
+from ..text import printable
 
 _ACTIONS = {
     "install": "add the guard to DSH",

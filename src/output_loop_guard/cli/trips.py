@@ -7,7 +7,7 @@ from collections import deque
 from .. import journal
 from ..errors import GuardError
 from ..settings import Settings
-from ..terminal import printable
+from ..text import printable
 
 _COLUMNS = ("time", "host", "model", "action", "channel", "signal", "seen_at", "excerpt")
 _MAX_CELL_CHARS = 48

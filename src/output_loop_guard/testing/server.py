@@ -74,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
         raw_body = self._read_body()
         try:
             body = json.loads(raw_body)
-        except ValueError:
+        except (ValueError, RecursionError):
             body = None
         headers = {name.lower(): value for name, value in self.headers.items()}
         request, reply = self.server.model._receive(

@@ -1,6 +1,5 @@
 """One model call in DSH: judges its chunks, and says how to end it after a loop."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +7,7 @@ from ...conversation import Conversation
 from ...detect import Channel, Detector
 from ...notices import unfinished_call
 from ...recovery import Decision, Recovery
+from ...text import is_json, well_formed
 
 Json = dict[str, Any]
 
@@ -95,18 +95,9 @@ class Stream:
 
 def _close(block: _Block, keep: int | None) -> Json:
     """The block as it ends. `keep` is set for the one that looped."""
-    # A cut between the halves of a surrogate pair would make the next request invalid.
-    text = "".join(block.pieces)[:keep].encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
+    text = well_formed("".join(block.pieces)[:keep])
     if block.kind != "tool-call":
         return {"type": block.kind, "text": text if text.strip() else "…"}  # APIs reject an empty block
-    if keep is None and _is_json(text):
+    if keep is None and is_json(text):
         return {"type": "tool-call", "id": block.call_id, "name": block.tool_name, "arguments": text}
     return {"type": "text", "text": unfinished_call(block.tool_name, text)}
-
-
-def _is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True

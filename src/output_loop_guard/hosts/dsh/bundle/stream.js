@@ -5,7 +5,7 @@ const BATCH_CHARS = 64
 const MAX_UNJUDGED_CHARS = 8192 // a stream this far ahead of the child waits for it
 let streams = 0
 
-const textOf = (message) => message.content.map((block) => (block.type === 'text' ? block.text : '')).join('')
+const textOf = (message) => message.content.flatMap((block) => (block.type === 'text' ? block.text : [])).join('\n')
 
 /** The latest human messages and tool results, newest first, within the child's limits. */
 function conversation(messages, limits) {

@@ -1,0 +1,1 @@
+"""A streaming proxy for any client. Only `settings` can be imported without aiohttp."""

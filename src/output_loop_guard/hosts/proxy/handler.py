@@ -1,0 +1,210 @@
+"""Answers one request: refuses it, passes it through, or guards it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Mapping
+from contextlib import aclosing, suppress
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from ...errors import SettingsError
+from ...wire import Exchange, sse
+from ...wire.dialect import ERROR_TYPE, dialect_for
+from ...wire.dialects.chat import Chat
+from ...wire.exchange import is_event_stream
+from ..relay import BODY_HEADERS, FIRST_REQUEST_HEADERS, MODE_HEADER, AsyncUpstream, Relay, environment_proxy
+from .addresses import Target, host_name, is_loopback
+from .metrics import Metrics
+from .settings import ProxySettings
+
+_HOP_HEADERS = frozenset(
+    {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
+    | {"transfer-encoding", "upgrade", "host", "expect", MODE_HEADER}
+)
+_UPSTREAM_ERRORS = (aiohttp.ClientError, TimeoutError)
+
+logger = logging.getLogger(__name__)
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        self.status, self.code, self.message = status, code, message
+
+
+class Handler:
+    def __init__(self, settings: ProxySettings, target: Target, session: aiohttp.ClientSession) -> None:
+        self._settings = settings
+        self._target = target
+        self._session = session
+        self._proxy = environment_proxy(target.base.scheme, target.base.raw_authority)
+        self._check_host = is_loopback(settings.host)
+        self._metrics = Metrics()
+        self._relay = Relay(settings, "proxy", _UPSTREAM_ERRORS, self._metrics.trip)
+
+    async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            # A web page could otherwise reach this port under a name of its own.
+            if self._check_host and not is_loopback(host_name(request.host)):
+                raise _Refusal(403, "bad_host", "this proxy listens on loopback, and answers only to a loopback Host")
+            if request.path == "/healthz":
+                return web.json_response({"status": "ok"})
+            if request.path == "/metrics":
+                return web.Response(
+                    body=generate_latest(self._metrics.registry), headers={"content-type": CONTENT_TYPE_LATEST}
+                )
+            with self._metrics.open.track_inprogress():
+                return await self._forward(request)
+        except _Refusal as refusal:
+            return _error(request, refusal.status, refusal.code, refusal.message)
+        except SettingsError as error:
+            return _error(request, 400, "bad_header", str(error))
+        except _UPSTREAM_ERRORS as error:
+            self._metrics.upstream_errors.inc()
+            # The error's own text can hold the URL's query, and so a key.
+            reason = getattr(getattr(error, "os_error", None), "strerror", None) or type(error).__name__
+            message = f"loop-guard got no answer from {self._target.name}: {reason}"
+            logger.warning("%s", message)
+            return _error(request, 502, "upstream_unreachable", message, "api_error")
+
+    async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            raise _Refusal(426, "no_websocket", "this proxy does not carry WebSockets; use HTTP streaming")
+        settings = self._relay.settings_for(request.method, request.path, request.headers)
+        if not (settings and dialect_for(request.path)):
+            await _invite_body(request)
+            return await self._pass(request, request.content if request.can_read_body else None)
+        body = await self._read_body(request)
+        exchange = Exchange.start(settings, self._target.base.host or "", request.path, body)
+        if exchange is None or exchange.request is None:
+            return await self._pass(request, body)
+        self._metrics.requests.labels("yes").inc()
+        try:
+            return await self._guard(request, exchange, exchange.request) or await self._pass(request, body)
+        finally:
+            if exchange.faults:
+                self._metrics.faults.inc()
+
+    async def _read_body(self, request: web.BaseRequest) -> bytes:
+        limit = self._settings.max_body_bytes
+        chunks, size = [], 0
+        if (request.content_length or 0) <= limit:
+            await _invite_body(request)
+            async for chunk in request.content.iter_any():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > limit:
+                    break
+            else:
+                return b"".join(chunks)
+        raise _Refusal(413, "request_too_large", f"the request is larger than max_body_bytes ({limit})")
+
+    async def _pass(self, request: web.BaseRequest, body: object) -> web.StreamResponse:
+        self._metrics.requests.labels("no").inc()
+        async with await self._send(request, _end_to_end(request.headers), body, decode=False) as upstream:
+            response = web.StreamResponse(status=upstream.status, headers=_end_to_end(upstream.headers))
+            return await self._stream(request, response, upstream.content.iter_any())
+
+    async def _guard(self, request: web.BaseRequest, exchange: Exchange, body: bytes) -> web.StreamResponse | None:
+        headers = _end_to_end(request.headers, BODY_HEADERS)
+        headers["accept-encoding"] = "identity"
+        responses: list[aiohttp.ClientResponse] = []
+
+        async def send(body: bytes) -> AsyncUpstream:
+            sent = _end_to_end(headers, FIRST_REQUEST_HEADERS) if responses else headers
+            responses.append(response := await self._send(request, sent, body, decode=True))
+
+            async def close() -> None:
+                response.close()  # a response that was read to its end has gone back to the pool already
+
+            return AsyncUpstream(response.status, response.headers, response.content.iter_any(), close)
+
+        first = await send(body)
+        try:
+            async with aclosing(self._relay.apump(exchange, first, send)) as stream:
+                if exchange.streaming:
+                    response = web.StreamResponse(status=first.status, headers=_end_to_end(first.headers, BODY_HEADERS))
+                    if not is_event_stream(first.status, first.headers):
+                        return await self._stream(request, response, first.chunks)
+                    return await self._stream(request, response, stream, exchange)
+                async for _ in stream:
+                    pass
+        finally:
+            await first.close()
+        if (result := exchange.result()) is None:
+            return None
+        reply_headers = _end_to_end(responses[-1].headers, BODY_HEADERS)
+        reply_headers.update(result.headers)
+        return web.Response(status=result.status, body=result.body, headers=reply_headers)
+
+    async def _send(
+        self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool, again: bool = True
+    ) -> aiohttp.ClientResponse:
+        url = self._target.url(request.rel_url.raw_path, request.rel_url.raw_query_string)
+        try:
+            return await self._session.request(
+                request.method,
+                url,
+                headers=headers,
+                data=body,
+                proxy=self._proxy,
+                allow_redirects=False,
+                auto_decompress=decode,
+            )
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+            # A pooled connection can be found dead, with nothing answered.
+            if not (again and decode) or isinstance(error, aiohttp.ClientConnectorError):
+                raise
+        return await self._send(request, headers, body, decode=decode, again=False)
+
+    async def _stream(
+        self,
+        request: web.BaseRequest,
+        response: web.StreamResponse,
+        chunks: AsyncIterable[bytes],
+        exchange: Exchange | None = None,
+    ) -> web.StreamResponse:
+        wrote = False
+
+        async def keep_alive(exchange: Exchange) -> None:
+            nonlocal wrote
+            with suppress(ConnectionError):
+                while True:
+                    wrote = False
+                    await asyncio.sleep(self._settings.keepalive_seconds)
+                    if exchange.waiting and not wrote:
+                        await response.write(exchange.dialect.KEEPALIVE)
+
+        timer = exchange and asyncio.create_task(keep_alive(exchange))
+        try:
+            await response.prepare(request)
+            async for chunk in chunks:
+                if chunk:
+                    wrote = True
+                    await response.write(chunk)
+        except (*_UPSTREAM_ERRORS, ConnectionError) as error:
+            # The client must see a broken stream too: a tidy end would pass for success.
+            if request.transport and not request.transport.is_closing():
+                self._metrics.upstream_errors.inc()
+                logger.warning("the stream from %s broke: %s", self._target.name, type(error).__name__)
+                request.transport.close()
+        finally:
+            if timer:
+                timer.cancel()
+        return response
+
+
+async def _invite_body(request: web.BaseRequest) -> None:
+    if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+
+def _end_to_end(headers: Mapping[str, str], also_drop: frozenset[str] = frozenset()) -> CIMultiDict[str]:
+    drop = _HOP_HEADERS | also_drop | set(headers.get("connection", "").lower().replace(" ", "").split(","))
+    return CIMultiDict([(name, value) for name, value in headers.items() if name.lower() not in drop])
+
+
+def _error(request: web.BaseRequest, status: int, code: str, message: str, kind: str = ERROR_TYPE) -> web.Response:
+    body = (dialect_for(request.path) or Chat).error(message, code, kind)
+    return web.Response(status=status, body=sse.dumps(body), content_type="application/json")

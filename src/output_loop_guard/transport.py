@@ -1,0 +1,174 @@
+"""An `httpx2` transport that guards the official SDKs, and whatever is built on them.
+
+client = OpenAI(http_client=httpx2.Client(transport=GuardTransport()))
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import httpx2
+
+from .hosts.relay import (
+    BODY_HEADERS,
+    FIRST_REQUEST_HEADERS,
+    MODE_HEADER,
+    AsyncUpstream,
+    Relay,
+    Upstream,
+    environment_proxy,
+)
+from .recovery import Decision
+from .wire import Exchange, WireSettings
+from .wire.dialect import dialect_for
+from .wire.exchange import is_event_stream
+
+__all__ = ["AsyncGuardTransport", "GuardTransport"]
+
+T = TypeVar("T", httpx2.BaseTransport, httpx2.AsyncBaseTransport)
+
+_SDK_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
+
+
+class _Guard(Generic[T]):
+    _default: Callable[..., T]
+
+    def __init__(
+        self, transport: T | None = None, *, on_trip: Callable[[Decision], object] | None = None, **settings: Any
+    ) -> None:
+        """Wrap `transport`, or else make one that honours the proxy variables. Keywords are settings."""
+        self._relay = Relay(WireSettings.from_mapping(settings), "transport", (httpx2.RequestError,), on_trip)
+        self._given: T | None = transport
+        self._by_origin: dict[tuple[str, bytes], T] = {}
+
+    def _inner(self, request: httpx2.Request) -> T:
+        if self._given:
+            return self._given
+        origin = (request.url.scheme, request.url.netloc)
+        if origin not in self._by_origin:
+            proxy = environment_proxy(origin[0], origin[1].decode())
+            self._by_origin.setdefault(origin, type(self)._default(proxy=proxy, limits=_SDK_LIMITS))
+        return self._by_origin[origin]
+
+    def _inners(self) -> list[T]:
+        return [self._given] if self._given else list(self._by_origin.values())
+
+    def _settings(self, request: httpx2.Request) -> WireSettings | None:
+        settings = self._relay.settings_for(request.method, request.url.path, request.headers)
+        return settings if dialect_for(request.url.path) else None
+
+
+class GuardTransport(_Guard[httpx2.BaseTransport], httpx2.BaseTransport):
+    _default = httpx2.HTTPTransport
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        inner = self._inner(request)
+        settings = self._settings(request)
+        exchange = settings and Exchange.start(settings, request.url.host, request.url.path, request.read())
+        if not (exchange and exchange.request):
+            return inner.handle_request(_untouched(request))
+        responses: list[httpx2.Response] = []
+
+        def send(body: bytes) -> Upstream:
+            responses.append(response := inner.handle_request(_with_body(request, body, again=bool(responses))))
+            return Upstream(response.status_code, response.headers, response.iter_bytes(), response.close)
+
+        first = send(exchange.request)
+        if exchange.streaming and not is_event_stream(first.status, first.headers):
+            return responses[0]
+        stream = self._relay.pump(exchange, first, send)
+        if exchange.streaming:
+            return _response(200, responses[0], stream=_Stream(stream, responses[0]))
+        for _ in stream:
+            pass
+        return _whole(exchange, responses[-1]) or inner.handle_request(_untouched(request))
+
+    def close(self) -> None:
+        for inner in self._inners():
+            inner.close()
+
+
+class AsyncGuardTransport(_Guard[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTransport):
+    _default = httpx2.AsyncHTTPTransport
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        inner = self._inner(request)
+        settings = self._settings(request)
+        exchange = settings and Exchange.start(settings, request.url.host, request.url.path, await request.aread())
+        if not (exchange and exchange.request):
+            return await inner.handle_async_request(_untouched(request))
+        responses: list[httpx2.Response] = []
+
+        async def send(body: bytes) -> AsyncUpstream:
+            response = await inner.handle_async_request(_with_body(request, body, again=bool(responses)))
+            responses.append(response)
+            return AsyncUpstream(response.status_code, response.headers, response.aiter_bytes(), response.aclose)
+
+        first = await send(exchange.request)
+        if exchange.streaming and not is_event_stream(first.status, first.headers):
+            return responses[0]
+        stream = self._relay.apump(exchange, first, send)
+        if exchange.streaming:
+            return _response(200, responses[0], stream=_AsyncStream(stream, responses[0]))
+        async for _ in stream:
+            pass
+        return _whole(exchange, responses[-1]) or await inner.handle_async_request(_untouched(request))
+
+    async def aclose(self) -> None:
+        for inner in self._inners():
+            await inner.aclose()
+
+
+class _Stream(httpx2.SyncByteStream):
+    def __init__(self, chunks: Generator[bytes], first: httpx2.Response) -> None:
+        self._chunks = chunks
+        self._first = first
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._chunks
+
+    def close(self) -> None:
+        self._first.close()  # in case nothing was read
+        if not self._chunks.gi_running:  # type: ignore[attr-defined]
+            self._chunks.close()
+
+
+class _AsyncStream(httpx2.AsyncByteStream):
+    def __init__(self, chunks: AsyncGenerator[bytes], first: httpx2.Response) -> None:
+        self._chunks = chunks
+        self._first = first
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._chunks
+
+    async def aclose(self) -> None:
+        await self._first.aclose()
+        if not self._chunks.ag_running:  # type: ignore[attr-defined]
+            await self._chunks.aclose()
+
+
+def _untouched(request: httpx2.Request) -> httpx2.Request:
+    request.headers.pop(MODE_HEADER, None)
+    return request
+
+
+def _with_body(request: httpx2.Request, body: bytes, *, again: bool) -> httpx2.Request:
+    headers = _without(request.headers, BODY_HEADERS | {MODE_HEADER} | (FIRST_REQUEST_HEADERS if again else set()))
+    headers["accept-encoding"] = "identity"
+    return httpx2.Request("POST", request.url, headers=headers, content=body, extensions=request.extensions)
+
+
+def _whole(exchange: Exchange, last: httpx2.Response) -> httpx2.Response | None:
+    result = exchange.result()
+    return result and _response(result.status, last, result.headers, content=result.body)
+
+
+def _response(
+    status: int, like: httpx2.Response, changes: Mapping[str, str] | None = None, **body: Any
+) -> httpx2.Response:
+    headers = _without(like.headers, BODY_HEADERS)
+    headers.update(changes)
+    return httpx2.Response(status, headers=headers, **body)
+
+
+def _without(headers: httpx2.Headers, names: frozenset[str]) -> httpx2.Headers:
+    return httpx2.Headers([(name, value) for name, value in headers.raw if name.decode().lower() not in names])

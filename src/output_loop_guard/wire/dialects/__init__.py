@@ -1,0 +1,1 @@
+"""One file for each model API. Each is found by its presence here."""

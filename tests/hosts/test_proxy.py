@@ -1,0 +1,171 @@
+"""What only the proxy does."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+from samples import prose
+from scripts import ANSWER, LOOPS, call
+from wire_support import PATHS, ask, connect, proxy, streamed
+
+from output_loop_guard.cli import main
+from output_loop_guard.hosts.proxy.addresses import Target
+from output_loop_guard.testing import Raw, Reply, ScriptedModel, Text
+
+
+@pytest.mark.parametrize(
+    ("base", "path", "expected"),
+    [
+        ("", "/v1/messages", "/v1/messages"),
+        ("/v1/", "/v1/messages", "/v1/messages"),
+        ("/v1", "/messages", "/v1/messages"),
+        ("", "/v1/v1/messages", "/v1/messages"),
+        ("/v1", "/v1/v1/messages", "/v1/messages"),
+        ("/anthropic", "/v1/messages", "/anthropic/v1/messages"),
+        ("/api/paas/v4", "/v1/chat/completions", "/api/paas/v4/chat/completions"),
+        ("/v1", "/api/tags", "/api/tags"),
+        ("/v1?key=1", "/v1/models", "/v1/models?key=1"),
+        ("", "//other.test/x", "//other.test/x"),
+    ],
+)
+def test_a_v1_on_either_side_works(base, path, expected):
+    assert str(Target("http://127.0.0.1:9" + base).url(path, "")) == "http://127.0.0.1:9" + expected
+
+
+@pytest.mark.parametrize("dialect", PATHS)
+def test_an_unreachable_upstream_is_a_502_with_no_key(dialect, caplog):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with connect("proxy", f"http://127.0.0.1:{unused.getsockname()[1]}/v1?key=secret") as http:
+            reply = http.post(**streamed(dialect), headers={"authorization": "Bearer secret"})
+    assert reply.status_code == 502
+    assert "no answer from http://127.0.0.1" in reply.json()["error"]["message"]
+    assert ("type" in reply.json()) == (dialect == "messages")
+    assert "secret" not in reply.text + caplog.text
+
+
+@pytest.mark.parametrize(
+    ("host", "status"), [("localhost:1", 200), ("[::1]:1", 200), ("site.test", 403), ("localhost.test", 403)]
+)
+def test_host_is_checked_on_loopback(host, status):
+    with ScriptedModel([ANSWER]) as model, connect("proxy", model.url) as http:
+        assert http.post(**streamed(), headers={"host": host}).status_code == status
+
+
+def raw_request(url, data):
+    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as connection:
+        connection.sendall(data)
+        return connection.recv(9999)
+
+
+def test_only_the_configured_upstream_is_reached():
+    with ScriptedModel([Raw([b"ok"])]) as model, ScriptedModel([ANSWER]) as other, proxy(model.url) as url:
+        raw_request(url, f"GET {other.url}/x HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    assert ([request.path for request in model.requests], other.requests) == (["/x"], [])
+
+
+def test_a_malformed_request_is_not_logged(caplog):
+    with ScriptedModel([ANSWER]) as model, proxy(model.url) as url:
+        assert b"400" in raw_request(url, b"GET / HTTP/1.1\r\nHost: localhost\r\nx-api-key: secret\x00\r\n\r\n")
+    assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_oversized_body_is_refused(chunked):
+    body = b"x" * 9000
+    with ScriptedModel([ANSWER]) as model, connect("proxy", model.url, max_body_bytes=4096) as http:
+        reply = http.post(PATHS["chat"], content=iter([body]) if chunked else body)
+    assert (reply.status_code, model.requests) == (413, [])
+    assert "max_body_bytes" in reply.text
+
+
+def test_a_large_body_and_its_headers_pass():
+    headers = {"anthropic-beta": "a,b", "x-api-key": "k", "cookie": "mine=1"}
+    with ScriptedModel([Raw([b"{}"], headers={"set-cookie": "theirs=1"})]) as model, proxy(model.url) as url:
+        httpx2.post(url + PATHS["messages"], json=streamed(system="x" * 20_000_000)["json"], headers=headers)
+        httpx2.get(url + "/v1/models")
+    assert headers.items() <= model.requests[0].headers.items()
+    assert len(model.requests[0].raw_body) > 20_000_000
+    assert "cookie" not in model.requests[1].headers
+
+
+@pytest.mark.parametrize(("dialect", "sign"), [("chat", ": keep-alive"), ("messages", "event: ping")])
+def test_keep_alives_flow_while_a_call_is_held(dialect, sign):
+    slow = Reply(call("write", text=prose(200)), chunks_per_second=150)
+    with ScriptedModel([slow]) as model, connect("proxy", model.url, keepalive_seconds=0.03) as http:
+        assert sign in http.post(**streamed(dialect)).text
+        assert ask(http, dialect).calls == [("write", {"text": prose(200)})]
+
+
+def test_a_stalled_upstream_times_out():
+    def stall():
+        yield b": hello\n\n"
+        time.sleep(3)
+
+    with (
+        ScriptedModel([Raw(stall())]) as model,
+        connect("proxy", model.url, upstream_timeout_seconds=0.2) as http,
+        pytest.raises(httpx2.RemoteProtocolError),
+    ):
+        http.post(**streamed())
+
+
+def test_concurrent_replies_stay_apart_and_are_counted():
+    def script(request):
+        name = request.body["messages"][0]["content"]
+        return (
+            LOOPS["reasoning"] if name.endswith("0") and len(request.body["messages"]) == 1 else Reply(Text(name * 3))
+        )
+
+    names = [f"reply {number}" for number in range(40)]
+    with ScriptedModel(script) as model, connect("proxy", model.url) as http, ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(lambda name: ask(http, "messages", prompt=name).text, names)) == [
+            name * 3 for name in names
+        ]
+        assert http.get("/healthz").json() == {"status": "ok"}
+        metrics = http.get("/metrics").text
+    assert 'loop_guard_trips_total{action="retry",channel="reasoning",signal="repeated-block"} 4.0' in metrics
+    assert 'loop_guard_requests_total{guarded="yes"} 40.0' in metrics
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_serve_reads_its_settings_and_ends_open_replies_on_sigterm(tmp_path):
+    config = tmp_path / "guard.toml"
+    with ScriptedModel([Reply(Text(prose(600)), chunks_per_second=200)]) as model:
+        config.write_text(f'upstream = "{model.url}"\r\n\r\nport = 1\r\nhost = "bad host"\r\n', encoding="utf-8-sig")
+        command = [sys.executable, "-m", "output_loop_guard", "serve", "--config", config, "--port", "0"]
+        with subprocess.Popen(
+            command, env=os.environ | {"LOOP_GUARD_HOST": "127.0.0.1"}, stdout=subprocess.PIPE, text=True
+        ) as server:
+            with (
+                httpx2.Client(base_url=server.stdout.readline().split()[-1]) as http,
+                http.stream("POST", **streamed()) as reply,
+            ):
+                server.send_signal(signal.SIGTERM)
+                assert reply.read().endswith(b"[DONE]\n\n")
+            assert server.wait(10) == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "toml", "said"),
+    [
+        ([], "", "upstream is required"),
+        (["--upstream", "localhost:8000"], "", "starts with http"),
+        (["--upstream", "http://me:secret@localhost"], "", "must not hold a user"),
+        (["--port", "many"], "", "--port must be a whole number"),
+        ([], "prot = 1", "unknown setting 'prot'; did you mean 'port'"),
+        ([], "port = ", "guard.toml: Invalid value"),
+    ],
+)
+def test_bad_settings_are_named(arguments, toml, said, tmp_path, capsys):
+    (tmp_path / "guard.toml").write_text(toml)
+    assert main(["serve", "--config", str(tmp_path / "guard.toml"), *arguments]) == 2
+    error = capsys.readouterr().err
+    assert said in error
+    assert "secret" not in error
