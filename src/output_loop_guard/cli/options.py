@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import SettingsError
+from ..hosts.proxy.settings import ProxySettings
 from ..settings import SWITCH, Settings, from_text
 
 S = TypeVar("S", bound=Settings)
@@ -33,27 +34,29 @@ def add_settings(parser: argparse.ArgumentParser, cls: type[Settings], *, skip: 
             group.add_argument(_flag(field.name), metavar="VALUE", help=f"{text} ({kind.expected}{default})")
 
 
-def load_settings(args: argparse.Namespace, cls: type[S]) -> S:
+def load_settings(args: argparse.Namespace, cls: type[S], *, ignore: Collection[str] = ()) -> S:
     path = args.config or os.environ.get("LOOP_GUARD_CONFIG")
-    values = _read_file(Path(path), cls) if path else {}
+    values = _read_file(Path(path)) if path else {}
     for field in dataclasses.fields(cls):
         variable = "LOOP_GUARD_" + field.name.upper()
         if (given := getattr(args, field.name, None)) is not None:
             values[field.name] = from_text(field, _flag(field.name), str(given))
         elif text := os.environ.get(variable):
             values[field.name] = from_text(field, variable, text)
-    return cls(**values)
+    # One file can serve every command.
+    wanted = {field.name for field in dataclasses.fields(cls)}.difference(ignore)
+    return cls(**{name: value for name, value in values.items() if name in wanted})
 
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _read_file(path: Path, cls: type[Settings]) -> dict[str, Any]:
+def _read_file(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise SettingsError(f"larger than the limit of {MAX_CONFIG_BYTES} bytes")
-        return cls.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return ProxySettings.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -8,9 +8,9 @@ from .. import journal
 from ..errors import GuardError
 from ..settings import Settings
 from ..text import printable
+from .table import format_table
 
 _COLUMNS = ("time", "host", "model", "action", "channel", "signal", "seen_at", "excerpt")
-_MAX_CELL_CHARS = 48
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +31,7 @@ def run(args: argparse.Namespace) -> int:
             print(json.dumps(trip))
         return 0
     if trips:
-        rows = [[column.replace("_", " ").upper() for column in _COLUMNS]]
-        rows += [[printable(str(trip.get(key) or "-"))[:_MAX_CELL_CHARS] for key in _COLUMNS] for trip in trips]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        headings = [column.replace("_", " ").capitalize() for column in _COLUMNS]
+        print(format_table([headings, *([trip.get(key) for key in _COLUMNS] for trip in trips)]))
     print(f"{len(trips) or 'No'} trip{'s' * (len(trips) != 1)} in {printable(str(path))}")
     return 0

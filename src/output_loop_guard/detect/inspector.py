@@ -7,7 +7,7 @@ from .allowance import Allowance
 from .counters import Counters
 from .cycles import Cycles
 from .density import Density, density_signals
-from .evidence import Finding, Tail
+from .evidence import HISTORY_CHARS, Finding, Tail
 from .loop import Channel, Loop
 from .phrases import Phrases
 from .sentences import Sentences
@@ -95,7 +95,7 @@ class Inspector:
         if period:
             excerpt = tail.raw(period + length % period)[: min(period, EXCERPT_CHARS)]
         else:
-            excerpt = tail.raw(min(length, EXCERPT_CHARS))
+            excerpt = tail.raw(min(length, HISTORY_CHARS))[:EXCERPT_CHARS]
         return Loop(
             signal=finding.signal,
             channel=self._channel,

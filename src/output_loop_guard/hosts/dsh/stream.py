@@ -12,7 +12,7 @@ from ...text import is_json, well_formed
 Json = dict[str, Any]
 
 ERROR_CODE = "OUTPUT_LOOP"
-_CHANNELS: dict[str, Channel] = {"text": "text", "reasoning": "reasoning", "tool-call": "tool"}
+CHANNELS: dict[str, Channel] = {"text": "text", "reasoning": "reasoning", "tool-call": "tool"}
 
 
 @dataclass(slots=True)
@@ -61,7 +61,7 @@ class Stream:
 
     def _block(self, index: int, kind: str) -> _Block:
         if index not in self._open:
-            self._open[index] = _Block(kind, self.recovery.detector(_CHANNELS[kind], self._conversation))
+            self._open[index] = _Block(kind, self.recovery.detector(CHANNELS[kind], self._conversation))
         return self._open[index]
 
     def _orders(self, looped_index: int, decision: Decision) -> Json:
