@@ -55,7 +55,7 @@ class DshReader(Reader):
 
     def read(self, row: Json) -> Iterator[Item]:
         """A fork begins with a copy of its parent's history. Its inputs count, but its steps are the parent's."""
-        inherited = self._seeded or row.get("seq", row.get("seq0", math.inf)) < self._seed_length
+        inherited = self._seeded or (row.get("seq") or row.get("seq0") or 0) < self._seed_length
         if row["type"] == "session":
             self._seeded, self._seed_length = row.get("isSeeded") is True, int(row.get("seedLength") or 0)
         elif row["type"] == "session/end-seed":

@@ -173,7 +173,9 @@ class Messages(Dialect):
         return self._close() + _event("message_delta", delta=delta, usage=usage) + _event("message_stop")
 
     def write_error(self, error: Json) -> bytes:
-        return sse.encode(error, "error")
+        # Claude Code sends the whole request again unless it has a finished block.
+        shown = b"" if self.blocks or not self.started else self.write_text(f"[{error['error']['message']}]")
+        return shown + self._close() + sse.encode(error, "error")
 
     def _open(self, index: int, block: Json) -> bytes:
         frames = self._close() + _event("content_block_start", index=self.blocks, content_block=block)
