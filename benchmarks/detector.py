@@ -39,9 +39,7 @@ def main():
     thoughts = [r["text"] for r in healthy if r["channel"] == "reasoning"]
     ours = nanoseconds(partial(Detector, "reasoning"), thoughts, 4)
     peer = nanoseconds(DegenGuard, thoughts, 4, rounds=1)
-    print(
-        f"Healthy reasoning, 4-character deltas: {ours:.0f} ns a character; llm-degen-guard {peer:.0f}, {peer / ours:.1f} times\n"
-    )
+    print(f"Healthy reasoning by 4: {ours:.0f} ns a character; llm-degen-guard {peer:.0f}, {peer / ours:.1f} times\n")
 
     text = partial(Detector, "text")
     inputs = {name: getattr(samples, name)(10_000_000) for name in ("prose", "chinese", "code", "grid")}

@@ -61,9 +61,7 @@ def main(folder):
     seen = [sum(len("".join(record.get("texts", ()))) for record in step["data"]["stream"]) for step in steps]
     past = [chars - trip["seen_at"] for chars, trip in zip(seen, journal.read(folder / "trips.jsonl"), strict=True)]
     print(f"At 400 chunks a second, at most {max(past)} characters got past a verdict.")
-    print(
-        f"The child starts in {median(child_start() for _ in range(ROUNDS)):.0f} ms, and takes {megabytes:.0f} MB after trips."
-    )
+    print(f"The child starts in {median(child_start() for _ in range(ROUNDS)):.0f} ms. It takes {megabytes:.0f} MB.")
 
 
 if __name__ == "__main__":

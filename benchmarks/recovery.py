@@ -64,7 +64,7 @@ class Bench:
             "content-type": "application/json",
             "authorization": "Bearer " + os.getenv("OPENAI_API_KEY", "none"),
         }
-        self.http = httpx2.Client(timeout=900, headers=self.headers)
+        self.http = httpx2.Client(timeout=900, headers=self.headers | {"connection": "close"})
 
     def body(self, prompt, **fields):
         messages = [{"role": "user", "content": prompt}]
@@ -118,7 +118,7 @@ class Bench:
     def identical(self, prompt):
         """One at a time and with no cache, since batching changes a server's arithmetic."""
         body = self.body(prompt, stream=True, **({"cache_prompt": False} if self.args.llama else {}))
-        with httpx2.Client(timeout=900, headers=self.headers, transport=GuardTransport(journal="off")) as guarded:
+        with httpx2.Client(timeout=900, headers=self.http.headers, transport=GuardTransport(journal="off")) as guarded:
             plain, through = (
                 read(sse.Framer().feed(http.post(self.url, json=body).content)) for http in (self.http, guarded)
             )

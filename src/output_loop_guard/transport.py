@@ -26,6 +26,8 @@ __all__ = ["AsyncGuardTransport", "GuardTransport"]
 
 T = TypeVar("T", httpx2.BaseTransport, httpx2.AsyncBaseTransport)
 
+# A pooled connection can be found dead. The SDK retries its own request then, but not ours.
+_DEAD_CONNECTION = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
 _SDK_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
 
 
@@ -69,7 +71,14 @@ class GuardTransport(_Guard[httpx2.BaseTransport], httpx2.BaseTransport):
         responses: list[httpx2.Response] = []
 
         def send(body: bytes) -> Upstream:
-            responses.append(response := inner.handle_request(_with_body(request, body, again=bool(responses))))
+            attempt = _with_body(request, body, again=bool(responses))
+            try:
+                response = inner.handle_request(attempt)
+            except _DEAD_CONNECTION:
+                if not responses:
+                    raise
+                response = inner.handle_request(attempt)
+            responses.append(response)
             return Upstream(response.status_code, response.headers, response.iter_bytes(), response.close)
 
         first = send(exchange.request)
@@ -99,7 +108,13 @@ class AsyncGuardTransport(_Guard[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTra
         responses: list[httpx2.Response] = []
 
         async def send(body: bytes) -> AsyncUpstream:
-            response = await inner.handle_async_request(_with_body(request, body, again=bool(responses)))
+            attempt = _with_body(request, body, again=bool(responses))
+            try:
+                response = await inner.handle_async_request(attempt)
+            except _DEAD_CONNECTION:
+                if not responses:
+                    raise
+                response = await inner.handle_async_request(attempt)
             responses.append(response)
             return AsyncUpstream(response.status_code, response.headers, response.aiter_bytes(), response.aclose)
 

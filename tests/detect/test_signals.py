@@ -97,8 +97,9 @@ def test_shuffled_filler_is_cut_within_1500_characters(pool, channel, seed):
     assert loop.keep >= onset
 
 
-def test_shuffled_filler_keeps_each_line_once_at_most():
-    text = HEALTHY + shuffled(ENGLISH_FILLER, 6000)
+@pytest.mark.parametrize("seed", range(20))
+def test_shuffled_filler_keeps_each_line_once_at_most(seed):
+    text = HEALTHY + shuffled(ENGLISH_FILLER, 6000, seed)
     kept = text[len(HEALTHY) : verdict(text).keep].split("\n\n")
     assert len(kept) == len(set(kept))
 

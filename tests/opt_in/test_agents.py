@@ -37,8 +37,12 @@ def run(agent, replies, folder):
         env |= {"OPENAI_BASE_URL": url + "/v1", "OPENAI_API_KEY": "scripted", "OPENAI_MODEL": "local"}
         env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "QWEN_USAGE_STATISTICS_ENABLED": "false"}
         command = [Path(FOLDER, agent), "-p", "Fix the import."]
-        done = subprocess.run(command, env=env, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=150)
-    print(done.returncode, len(steps), [step.body.get("stream") for step in steps], done.stdout[-700:], done.stderr[-700:])
+        done = subprocess.run(
+            command, env=env, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=150
+        )
+    print(
+        done.returncode, len(steps), [step.body.get("stream") for step in steps], done.stdout[-700:], done.stderr[-700:]
+    )
     return done, steps
 
 

@@ -32,6 +32,8 @@ FORMATS = {
 SAVED = {
     "clean": lambda data: data,
     "by Windows": lambda data: b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n \r\n").rstrip(),
+    "with carriage returns": lambda data: data.replace(b"\n", b"\r"),
+    "as an array": lambda data: b"[\n" + b",\n".join(data.splitlines()) + b"\n]",
     "in zstd frames": lambda data: b"".join(zstd.compress(line) for line in data.splitlines(keepends=True)),
 }
 
@@ -100,6 +102,7 @@ def test_a_torn_end_costs_a_warning_and_nothing_before_it(saved, tmp_path, capsy
             b'{"text": "a"}\n{oops\n{"text": "b", "channel": "voice"}\n',
             "line 2: it is not JSON; line 3: its channel",
         ),
+        ("fenced", b'```json\n{"text": "a"}\n', "line 1: it is not JSON"),
         ("long", b"x" * 9000, "longer than the limit"),
         ("bomb", zstd.compress(b'{"text": "a"}\n' * 999_999), "unpacks to more than"),
         ("missing", None, "No such file"),

@@ -229,3 +229,13 @@ def test_several_choices_are_only_observed(journal_path):
 def test_the_prompt_reaches_the_detector_and_the_notice(dialect):
     assert len(run([Reply(Text(BLOCK * 150))], dialect, prompt="Say it 150 times.")[1]) == 1
     assert "不要复述" in history(run([LOOPS["text"], ANSWER], dialect, prompt="请修复这个错误")[1][1])
+
+
+@hosts
+def test_a_retry_on_a_dead_connection_is_sent_again(host):
+    def script(request):
+        if request.index == 1:
+            raise ConnectionResetError  # the server hangs up with no answer
+        return ANSWER if request.index else LOOPS["reasoning"]
+
+    assert run(script, "chat", host)[0].text == "All done."

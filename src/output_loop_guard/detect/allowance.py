@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from .asks import Asks, read_asks
-from .evidence import Finding
+from .evidence import Finding, Tail
 from .material import HAN, LETTERS, Material
 
 MARGIN = 1.3
@@ -20,9 +20,18 @@ class Allowance:
     def __init__(self, prompt: str, context: str) -> None:
         self._sources = (prompt, context)
         self._asks: Asks | None = None
+        self._known: dict[tuple[str, int], float] = {}
 
-    def chars(self, finding: Finding, sample: str) -> float:
-        """How long `finding` may run. `sample` is a piece of it."""
+    def chars(self, finding: Finding, tail: Tail) -> float:
+        """How long `finding` may run. The conversation is searched once for each finding."""
+        key = (finding.signal, finding.start)
+        if key not in self._known:
+            if len(self._known) > 8:
+                self._known.clear()
+            self._known[key] = self._measure(finding, tail.last(min(tail.end - finding.start, 1000)))
+        return self._known[key]
+
+    def _measure(self, finding: Finding, sample: str) -> float:
         if self._asks is None:
             self._asks = read_asks(self._sources[0])
         asks = self._asks

@@ -58,7 +58,7 @@ class Inspector:
                 self.chars_to_go = math.ceil(min(self.chars_to_go, soonest))
                 continue
             length = tail.end - finding.start
-            allowed = self._allowance.chars(finding, tail.last(min(length, 1000)))
+            allowed = self._allowance.chars(finding, tail)
             if length < allowed:
                 continue
             if finding.amount < need * self._patience or length < max(allowed * self._patience, self._least_chars):

@@ -6,6 +6,7 @@ A loop is the stretch since a score was last zero. Each character is read at mos
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -37,6 +38,8 @@ FORMAL_SHARE = {"reasoning": 0.15, "text": 0.15, "tool": 0.0}
 SMALL_POOL = 7
 SMALL_POOL_FACTOR = 10
 """So few different lines, in an answer or with no full stop, may be moves or labels, whose order is the content."""
+MAX_STRANGERS = 6
+"""Short lines in a row that may stand among the first copies without having come back yet."""
 MAX_SENTENCE_CHARS = 2000
 MAX_REMEMBERED = 2048
 
@@ -127,11 +130,14 @@ class Sentences:
         text = tail.last(reach + NEAR_CHARS)
         looped = {piece.strip() for piece in _split(text[-reach:])}
         run: list[str] = []
+        strangers = 0
         for piece in reversed(_split(text[:-reach])):
-            if piece.strip() not in looped and (len(piece) > SHORT_CHARS // 2 or not self._near_filler(run)):
+            strangers = 0 if piece.strip() in looped else strangers + 1
+            if strangers > MAX_STRANGERS or (strangers and len(piece) > SHORT_CHARS):
                 break
             run.append(piece)
-        while run and run[-1].strip() not in looped:
+        said = Counter(piece.strip() for piece in run)
+        while run and run[-1].strip() not in looped and said[run[-1].strip()] == 1:
             run.pop()
         finding.start = finding.keep = finding.start - sum(map(len, run))
         first_copies = set()
@@ -140,10 +146,6 @@ class Sentences:
                 break
             first_copies.add(piece.strip())
             finding.keep += len(piece)
-
-    def _near_filler(self, run: list[str]) -> bool:
-        """A short line that never came back is still filler if it stands among short lines."""
-        return not run or len(run[-1]) <= SHORT_CHARS
 
     def _need(self, score: _Score) -> int:
         moves = len(score.pool) < SMALL_POOL and not (self._reasoning and any(map(_SPOKEN.search, score.pool)))

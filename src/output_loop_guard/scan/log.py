@@ -1,5 +1,7 @@
 """Tells what kind of log a file is, and reads it as inputs and steps."""
 
+import io
+import json
 from collections.abc import Callable, Iterator
 from itertools import chain
 
@@ -26,31 +28,59 @@ def read_log(
 ) -> Iterator[Item]:
     """Text that is no JSON Lines is one reply on `plain_channel`. In a tool's home, only its own logs count."""
     head: list[bytes] = []
-    rows = size = 0
-    readers = TOOL_READERS if in_home else READERS
-    must_be_json = in_home or name.lower().endswith(_JSON_NAMES)
+    filled = size = 0
+    is_json = in_home or name.lower().endswith(_JSON_NAMES)
     for line in lines:
         head.append(line)
         if (size := size + len(line)) > 2 * MAX_LINE_BYTES:
             break
-        if not line.strip():
+        if not (start := line.strip()[:3]):
             continue
         _refuse_binary(line)
-        try:
-            row = parse(line)
-        except ValueError:
-            row = None
-        if isinstance(row, dict) and (reader := next((each for each in readers if each.claims(row)), None)):
-            yield from _read_rows(reader(), chain(head, lines), warn)
+        row = _parsed(line)
+        if reader := _reader_for(row, TOOL_READERS if in_home else READERS):
+            yield from _read_rows(reader, chain(head, lines), warn)
             return
-        must_be_json |= not rows and isinstance(row, dict)
-        if (rows := rows + 1) >= MAX_UNCLAIMED_ROWS or not must_be_json:
+        filled += 1
+        is_json |= filled == 1 and isinstance(row, dict)
+        opens_document = filled == 1 and (start == b"{" or start.startswith(b"["))
+        preamble = filled == 1 and start.startswith((b"#", b"//", b"```"))
+        if opens_document or filled >= MAX_UNCLAIMED_ROWS or not (is_json or preamble):
             break
-    if not rows:
+    if not filled:
         raise NotALog("it is empty")
-    if must_be_json:
-        raise NotALog("no line is a row of DSH, Claude Code or Codex, a chat message, or a record with a text")
-    yield _read_plain(chain(head, lines), plain_channel)
+    if not in_home and filled < MAX_UNCLAIMED_ROWS:
+        text = _whole_text(chain(head, lines))
+        rows = _rows_in(text)
+        for line in rows[:2]:  # the first may be a header
+            if reader := _reader_for(_parsed(line), READERS):
+                yield from _read_rows(reader, iter(rows), warn)
+                return
+        if not is_json:
+            yield Step(outputs=split_think(text) if plain_channel == "text" else [Output(plain_channel, text)])
+            return
+    raise NotALog("no line is a row of DSH, Claude Code or Codex, a chat message, or a record with a text")
+
+
+def _parsed(data: bytes) -> object:
+    try:
+        return parse(data)
+    except ValueError:
+        return None
+
+
+def _reader_for(row: object, readers: tuple[type[Reader], ...]) -> Reader | None:
+    return next((reader() for reader in readers if isinstance(row, dict) and reader.claims(row)), None)
+
+
+def _rows_in(text: str) -> list[bytes]:
+    """The rows of a log that was saved as one JSON document, or with carriage returns alone."""
+    if not text.lstrip().startswith(("{", "[")):
+        return []
+    document = _parsed(text.encode())
+    if document is None:
+        return text.encode().splitlines(keepends=True)
+    return [json.dumps(row).encode() + b"\n" for row in (document if isinstance(document, list) else [document])]
 
 
 def _read_rows(reader: Reader, lines: Iterator[bytes], warn: Callable[[str], None]) -> Iterator[Item]:
@@ -87,18 +117,17 @@ def _read_rows(reader: Reader, lines: Iterator[bytes], warn: Callable[[str], Non
         raise GuardError(f"{count} line{'s' * (count > 1)} could not be read ({'; '.join(bad)}); the rest was scanned")
 
 
-def _read_plain(lines: Iterator[bytes], channel: Channel) -> Step:
+def _whole_text(lines: Iterator[bytes]) -> str:
     data = bytearray()
     for line in lines:
         data += line
         if len(data) > MAX_TEXT_BYTES:
-            raise GuardError(f"plain text is longer than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+            raise GuardError(f"a file that is not JSON Lines is longer than the limit of {MAX_TEXT_BYTES >> 20} MiB")
     _refuse_binary(data)
     try:
-        text = data.decode().replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8").read()
     except UnicodeDecodeError as error:
         raise NotALog("it is not UTF-8 text") from error
-    return Step(outputs=split_think(text) if channel == "text" else [Output(channel, text)])
 
 
 def _refuse_binary(data: bytes | bytearray) -> None:
