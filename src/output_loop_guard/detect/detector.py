@@ -15,11 +15,12 @@ from .loop import CHANNELS, Channel, Loop
 from .novelty import BLOCK_CHARS, CALM_BLOCK_CHARS, ECHO, FRESH, STALE, TURNING, Gauge
 
 MAX_CREDIT = 6
-"""A stale stretch survives as many fresh blocks as it had stale ones, up to this."""
+"""A stale stretch survives two fresh blocks for each stale one, up to this many."""
 SLOWING = 4
 MIN_INTERVAL_CHARS = 128
 MAX_INTERVAL_CHARS = 2048
 """Inspections grow apart with the stretch, so the cost of a character stays flat."""
+LITERAL_INTERVAL_CHARS = 64
 
 _DEFAULTS = Settings()
 _NEVER = sys.maxsize
@@ -85,11 +86,10 @@ class Detector:
         self._credit = 0
         self._stale_from = 0
         self._held_from: int | None = None
-        self._inspect_at = (settings.check_every_chars or 64) if self._literal else _NEVER
+        self._inspect_at = (settings.check_every_chars or LITERAL_INTERVAL_CHARS) if self._literal else _NEVER
         self._block_chars = CALM_BLOCK_CHARS
-        self._due = (
-            min(CALM_BLOCK_CHARS, self._inspect_at) * settings.enabled
-        )  # the pending length at which work is due
+        # The pending length at which work is due; 0 once there is nothing more to find.
+        self._due = min(CALM_BLOCK_CHARS, self._inspect_at) if settings.enabled else 0
         self._room = self._due  # how much of that is left
         self._loop: Loop | None = None
 
@@ -113,7 +113,7 @@ class Detector:
 
     def _advance(self) -> Loop | None:
         text = "".join(self._pending)
-        if not self._due:  # off, or there is a loop already
+        if not self._due:
             self._offset += len(text)
             self._pending, self._due, self._room = [], 0, 0
             return self._loop
@@ -165,7 +165,7 @@ class Detector:
         end = self._offset + len(rest)
         stale_chars = end - self._stale_from if self._credit else 0
         self._loop = self._inspector.inspect(Tail(self._blocks, rest, end, stale_chars, self._channel))
-        if self._loop or self._inspector.under_way:
+        if self._loop or self._inspector.suspect:
             self._held_from = end if self._held_from is None else self._held_from
         elif not self._echo:
             self._held_from = None

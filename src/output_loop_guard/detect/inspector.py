@@ -22,6 +22,8 @@ MIN_STALE_CHARS = 256
 """Most stale stretches are a short quotation, and are not worth reading sentence by sentence."""
 PATIENT_CHARS = 4500
 """What each step of patience is worth at least, since the lowest thresholds are far below a real file."""
+HOLD_CHARS = 3000
+"""A numbered table or a grid is far from its threshold, and is not suspect until it is half way there."""
 _FAR = 1 << 30
 
 
@@ -41,6 +43,8 @@ class Inspector:
         self._density = density_signals(channel, settings)
         self.under_way = False
         """Whether any signal has found the beginnings of a loop."""
+        self.suspect = False
+        """Whether that is enough to hold the text back."""
         self.overlooked: Loop | None = None
         self.chars_to_go = _FAR
         """How soon a signal that is under way could be sure."""
@@ -48,11 +52,15 @@ class Inspector:
     def inspect(self, tail: Tail) -> Loop | None:
         cycles = self._cycles.inspect(tail, self._min_cycle_chars)
         findings = cycles + self._inexact(tail, cycles)
-        self.under_way = any(finding.amount > 64 for finding in findings)
+        begun = [finding for finding in findings if finding.amount > 64]
+        self.under_way = bool(begun)
+        self.suspect = any(finding.need < HOLD_CHARS or 2 * finding.amount > finding.need for finding in begun)
         self.chars_to_go = _FAR
         self.overlooked = None
         for finding in findings:
-            need = finding.need * (1 if finding.literal else self._caution)
+            need = finding.need
+            if not finding.literal:  # however eager, a passage may be written twice
+                need = max(need * self._caution, 2.1 * finding.item_chars * finding.exact)
             if (missing := need - finding.amount) > 0:
                 soonest = missing if finding.exact else max(missing, need / 8)
                 self.chars_to_go = math.ceil(min(self.chars_to_go, soonest))
