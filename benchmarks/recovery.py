@@ -8,6 +8,7 @@ attempt for every way, so that all ways meet the same loops. A key is read from 
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import zlib
@@ -24,22 +25,26 @@ from output_loop_guard.wire import Exchange, WireSettings, sse
 from output_loop_guard.wire.restated import new_part
 
 PLAIN = "You are repeating yourself. Continue."
-WARM = {"min_temperature": 0.7}
-PENALTY = {"min_frequency_penalty": 0.5}
+FINISH = "Your reply began to repeat and was cut off. Finish it now, in a few new sentences."
+
+
+def rung(temperature=None, penalty=None, prefill=False):
+    return Rung(min_temperature=temperature, min_frequency_penalty=penalty, prefill=prefill)
+
+
 WAYS = {
-    "plain": (PLAIN, [Rung()]),
-    "our notice": (None, [Rung()]),
-    "finish notice": ("Your reply began to repeat and was cut off. Finish it now, in a few new sentences.", [Rung()]),
-    "prefill": (None, [Rung(prefill=True)]),
-    "temperature": (None, [Rung(**WARM)]),
-    "penalty": (None, [Rung(**PENALTY)]),
-    "both": (None, [Rung(**WARM, **PENALTY)]),
-    "prefill, both": (None, [Rung(prefill=True, **WARM, **PENALTY)]),
-    "no prefill": (
-        None,
-        [Rung(**{name: getattr(rung, name) for name in Rung.__slots__} | {"prefill": False}) for rung in LADDER],
-    ),
+    "plain": (PLAIN, [rung()]),
+    "notice": (None, [rung()]),
+    "notice-p0.5": (None, [rung(penalty=0.5)]),
+    "notice-t0.7-p0.5": (None, [rung(0.7, 0.5)]),
+    "notice-t1": (None, [rung(1.0)]),
+    "notice-t1-p0.5": (None, [rung(1.0, 0.5)]),
+    "finish-t1-p0.5": (FINISH, [rung(1.0, 0.5)]),
+    "prefill-t0.7-p0.5": (None, [rung(0.7, 0.5, prefill=True)]),
+    "prefill-t1": (None, [rung(1.0, prefill=True)]),
+    "prefill-t1-p0.5": (None, [rung(1.0, 0.5, prefill=True)]),
     "default": (None, LADDER),
+    "default-without-prefill": (None, [dataclasses.replace(step, prefill=False) for step in LADDER]),
 }
 
 
@@ -86,9 +91,9 @@ class Bench:
             kept.write_text(json.dumps(run))
         return run
 
-    def guarded(self, first, notice, ladder):
+    def guarded(self, first, notice, ladder, live=False):
         settings = WireSettings(notice=notice, journal="off")
-        body = json.dumps(self.body(first["prompt"], seed=self.args.seed)).encode()
+        body = json.dumps(self.body(first["prompt"], seed=self.args.seed, max_tokens=self.args.guarded_tokens)).encode()
         exchange = Exchange.start(settings, self.url.host, self.url.path, body, Recovery(settings, ladder))
         attempts = []
 
@@ -100,8 +105,11 @@ class Bench:
             reply = self.http.send(self.http.build_request("POST", self.url, content=body), stream=True)
             return upstream(reply.status_code, reply.headers, reply.iter_bytes(), reply.close)
 
-        replay = upstream(200, first["headers"], sse.Framer().feed(first["stream"].encode()), lambda: None)
-        list(Relay(settings, "benchmark", (httpx2.RequestError,), None).pump(exchange, replay, send))
+        recording = sse.Framer().feed(first["stream"].encode())
+        start = send(exchange.request) if live else upstream(200, first["headers"], recording, lambda: None)
+        list(Relay(settings, "benchmark", (httpx2.RequestError,), None).pump(exchange, start, send))
+        if not (live or exchange.decisions) and self.args.guarded_tokens > self.args.max_tokens:
+            return self.guarded(first, notice, ladder, live=True)  # the recording ends before the guard is sure
         choice = json.loads(exchange.result().body).get("choices", [{"finish_reason": "error", "message": {}}])[0]
         texts, _, tokens = zip(*(read(sse.Framer().feed(b"".join(chunks))) for chunks in attempts), strict=True)
         answer = choice["message"].get("content") or ""
@@ -131,7 +139,8 @@ def main():
     parser.add_argument("prompts", type=Path, help="a text file with one prompt a line")
     parser.add_argument("--ways", nargs="*", choices=WAYS, default=list(WAYS))
     parser.add_argument("--model", default="default")
-    parser.add_argument("--max-tokens", type=int, default=1024, help="for each attempt")
+    parser.add_argument("--max-tokens", type=int, default=1024, help="for the unguarded run")
+    parser.add_argument("--guarded-tokens", type=int, default=3072, help="for each guarded attempt")
     parser.add_argument("--parallel", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a folder for the answers; unguarded ones in it are used again")

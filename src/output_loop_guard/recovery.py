@@ -1,5 +1,6 @@
 """Loop in, decision out: the budget, the patience, the notice and how to ask again. No I/O."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,8 +44,8 @@ class Rung:
 
 
 LADDER = (
-    Rung(min_temperature=0.7, min_frequency_penalty=0.5),
-    Rung(min_temperature=0.9, min_frequency_penalty=0.8, less_thinking=True),
+    Rung(prefill=True, min_temperature=1.0, min_frequency_penalty=0.5),
+    Rung(min_temperature=1.0, min_frequency_penalty=0.5, less_thinking=True),
 )
 """The first retry takes the first rung. The top rung is saved for the last of several retries."""
 
@@ -125,13 +126,17 @@ class Recovery:
                 action = "stop" if attempt <= budget + 1 else "give-up"
             self._charge(loop)
         top = len(self._ladder) - 1
+        rung = self._ladder[top if 1 < attempt >= budget else min(attempt - 1, max(top - 1, 0))]
+        if document or loop.channel == "tool" or self._patience > 1:
+            # JSON repeats its tokens by nature, and so does an answer that the model insists on.
+            rung = dataclasses.replace(rung, min_frequency_penalty=None)
         return Decision(
             action=action,
             loop=loop,
             attempt=attempt,
             notice=self.settings.notice
             or notice_for("document" if document else loop.channel, chinese=conversation.is_chinese),
-            rung=self._ladder[top if 1 < attempt >= budget else min(attempt - 1, max(top - 1, 0))],
+            rung=rung,
         )
 
     def _charge(self, loop: Loop) -> None:

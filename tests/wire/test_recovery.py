@@ -8,7 +8,7 @@ from scripts import ANSWER, LOOPS, call, history
 from wire_support import API_ERRORS, ask, chat_stream, connect, pieces, streamed
 
 from output_loop_guard import journal
-from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text
+from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text, render
 
 LINE = BLOCK.splitlines()[0]
 DONE = {"chat": "stop", "messages": "end_turn"}
@@ -239,3 +239,30 @@ def test_a_retry_on_a_dead_connection_is_sent_again(host):
         return ANSWER if request.index else LOOPS["reasoning"]
 
     assert run(script, "chat", host)[0].text == "All done."
+
+
+@pytest.mark.parametrize(
+    ("channel", "tools", "penalties"),
+    [
+        ("reasoning", [], [0.5, 0.5]),
+        ("text", [], [0.5, None]),
+        ("tool", [], [None] * 2),
+        ("reasoning", [{}], [None] * 2),
+    ],
+)
+def test_no_penalty_where_it_could_spoil_the_output(channel, tools, penalties):
+    _, requests = run([LOOPS[channel]], "chat", extra_body={"tools": tools})
+    assert [request.body.get("frequency_penalty") for request in requests[1:]] == penalties
+
+
+@dialects
+def test_a_server_that_continues_a_prefill_gets_one_and_then_a_notice(dialect):
+    def script(request):
+        events = render.chat_events if dialect == "chat" else render.messages_events
+        reply = LOOPS["text"] if request.index < 2 else ANSWER
+        headers = {"content-type": "text/event-stream", "server": "llama.cpp"}
+        return Raw(events(reply, request, lambda block: block.pieces(4)), headers=headers)
+
+    answer, requests = run(script, dialect, stream=False)
+    assert [request.body["messages"][-1]["role"] for request in requests] == ["user", "assistant", "user"]
+    assert answer.text == OPENING + BLOCK + "All done."

@@ -78,7 +78,7 @@ class Chat(Dialect):
 
     def retry_request(self, retry: Retry, changes: Json) -> bytes:
         rung, body = retry.rung, self.body
-        penalty = rung.min_frequency_penalty
+        penalty = None if body.get("tools") else rung.min_frequency_penalty  # it would spoil a file being written
         ladder = {
             "temperature": rung.temperature(body.get("temperature")),
             "frequency_penalty": penalty and max(penalty, body.get("frequency_penalty") or 0),
