@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -23,13 +24,14 @@ import openai
 import psutil
 import uvloop
 from common import COMMAND, table
-from servers import SSE, TEXT, answer
+from servers import TEXT, answer
 
-from output_loop_guard.testing import Reply, Request, Text, render
 from output_loop_guard.transport import GuardTransport
 
 SERVERS = [sys.executable, str(Path(__file__).with_name("servers.py"))]
+KEY = "sk-" + secrets.token_hex(32)
 OFFLINE = {
+    "LITELLM_MASTER_KEY": KEY,
     "LOOP_GUARD_JOURNAL": "off",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "OPENAI_API_KEY": "none",
@@ -85,7 +87,9 @@ async def first_token(session, servers, data, rounds):
 
 async def over_http(upstream, relay, guard, litellm):
     connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(connector=connector, headers={"content-type": "application/json"}) as session:
+    async with aiohttp.ClientSession(
+        connector=connector, headers={"content-type": "application/json", "authorization": f"Bearer {KEY}"}
+    ) as session:
         rows = []
         for streams, servers in ((40, [relay, guard]), (5, [relay, guard, *litellm])):
             rounds = [[await cpu_per_event(session, server, streams, 600) for server in servers] for _ in range(5)]
@@ -121,41 +125,34 @@ async def over_http(upstream, relay, guard, litellm):
         print(f"500 streams, a tenth looping: {right} replies right, at most {peak / 1e6:.0f} MB.\n")
 
 
-def in_process():
-    """Each SDK reads a stream from memory, one event a chunk, so that no network hides the guard's share."""
+def in_process(upstream):
+    """The CPU that each SDK takes to read a stream from loopback, with and without the transport."""
     rows = []
-    messages = [{"role": "user", "content": "Go."}]
-    for name, events_of, ask in (
-        ("openai", render.chat_events, lambda http: openai.OpenAI(**client(http)).chat.completions),
-        ("anthropic", render.messages_events, lambda http: anthropic.Anthropic(**client(http)).messages),
+    for name, api_of in (
+        ("openai", lambda **options: openai.OpenAI(**options).chat.completions),
+        ("anthropic", lambda **options: anthropic.Anthropic(**options).messages),
     ):
-        for count in (20, 5000):
-            request = Request(index=0, method="", path="", headers={}, raw_body=b"", body={"model": "m"})
-            events = list(events_of(Reply(Text(TEXT[: 4 * count])), request, lambda block: block.pieces(4)))
-            memory = httpx2.MockTransport(
-                lambda _, events=events: httpx2.Response(200, headers=SSE, content=iter(events))
-            )
-            apis = [ask(httpx2.Client(transport=transport)) for transport in (memory, GuardTransport(memory))]
+        clients = [httpx2.Client(transport=transport) for transport in (None, GuardTransport())]
+        apis = [api_of(base_url=upstream.url, api_key="none", http_client=http) for http in clients]
+        for count, gap, repeats in ((20, 0, 200), (500, 0.002, 9), (5000, 0, 41)):
+            messages = json.loads(body(0, count, gap))["messages"]
             rounds = []
-            for _ in range(15 if count > 100 else 300):
+            for _ in range(repeats):
                 rounds.append(spent := [])
                 for api in apis:
                     began = time.process_time()
                     assert sum(1 for _ in api.create(model="m", messages=messages, max_tokens=9, stream=True)) > count
                     spent.append(1e6 * (time.process_time() - began) / count)
             bare, ours = map(median, zip(*rounds, strict=True))
-            rows.append([name, count, f"{bare:.1f}", f"{ours - bare:.1f}", f"{ours / bare - 1:.1%}"])
+            pace = f"{count:,}, {f'{1 / gap:.0f} a second' if gap else 'unthrottled'}"
+            rows.append([name, pace, f"{bare:.1f}", f"{ours - bare:.1f}", f"{ours / bare - 1:.1%}"])
     table(["SDK", "Events", "Alone, µs an event", "Added by the transport", "Share"], rows)
 
 
-def client(http):
-    return {"base_url": "http://127.0.0.1:9", "api_key": "none", "http_client": http}
-
-
 def main():
-    in_process()
     with contextlib.ExitStack() as stack:
         upstream = stack.enter_context(started(*SERVERS, "upstream", "PORT"))
+        in_process(upstream)
         relay = stack.enter_context(started(*SERVERS, "relay", "PORT", upstream.url))
         guard = stack.enter_context(started(*COMMAND, "serve", "--upstream", upstream.url, "--port", "PORT"))
         flags = [

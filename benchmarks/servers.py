@@ -1,6 +1,7 @@
 """The proxy benchmark's own servers, on loopback: `upstream PORT`, or `relay PORT UPSTREAM_URL`."""
 
 import asyncio
+import functools
 import itertools
 import json
 import sys
@@ -11,6 +12,8 @@ import common  # noqa: F401 (it puts the samples on the path)
 import uvloop
 from aiohttp import web
 from samples import BLOCK, prose
+
+from output_loop_guard.testing import Reply, Request, Text, render
 
 TEXT = prose(200_000, seed=11)
 SSE = {"content-type": "text/event-stream"}
@@ -27,6 +30,12 @@ def answer(number, events):
     return f"Reply {number}. " + TEXT[number * 50 :][: 4 * events]
 
 
+@functools.cache
+def messages_frames(text):
+    request = Request(index=0, method="", path="", headers={}, raw_body=b"", body={"model": "m"})
+    return list(render.messages_events(Reply(Text(text)), request, lambda block: block.pieces(4)))
+
+
 async def upstream(request):
     """The first message scripts the reply: `[number, events, gap, loops]`."""
     messages = json.loads(await request.content.read())["messages"]
@@ -34,6 +43,11 @@ async def upstream(request):
     response = web.StreamResponse(headers=SSE)
     await response.prepare(request)
     text = answer(number, events)
+    if request.path.endswith("/messages"):
+        for frame in messages_frames(text):
+            await response.write(frame)
+            await asyncio.sleep(gap)
+        return response
     deltas = ({"content": text[at : at + 4]} for at in range(0, len(text), 4))
     if loops and len(messages) == 1:
         deltas = itertools.cycle([{"reasoning_content": BLOCK[at : at + 4]} for at in range(0, len(BLOCK), 4)])

@@ -3,7 +3,16 @@
 client = OpenAI(http_client=httpx2.Client(transport=GuardTransport()))
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from typing import Any, Generic, TypeVar
 
 import httpx2
@@ -28,6 +37,7 @@ T = TypeVar("T", httpx2.BaseTransport, httpx2.AsyncBaseTransport)
 
 # A pooled connection can be found dead. The SDK retries its own request then, but not ours.
 _DEAD_CONNECTION = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
+_NOT_FORWARDED = BODY_HEADERS | {MODE_HEADER, "accept-encoding"}
 _SDK_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
 
 
@@ -79,7 +89,7 @@ class GuardTransport(_Guard[httpx2.BaseTransport], httpx2.BaseTransport):
                     raise
                 response = inner.handle_request(attempt)
             responses.append(response)
-            return Upstream(response.status_code, response.headers, response.iter_bytes(), response.close)
+            return Upstream(response.status_code, response.headers, _decoded(response), response.close)
 
         first = send(exchange.request)
         if exchange.streaming and not is_event_stream(first.status, first.headers):
@@ -116,7 +126,7 @@ class AsyncGuardTransport(_Guard[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTra
                     raise
                 response = await inner.handle_async_request(attempt)
             responses.append(response)
-            return AsyncUpstream(response.status_code, response.headers, response.aiter_bytes(), response.aclose)
+            return AsyncUpstream(response.status_code, response.headers, _adecoded(response), response.aclose)
 
         first = await send(exchange.request)
         if exchange.streaming and not is_event_stream(first.status, first.headers):
@@ -161,15 +171,27 @@ class _AsyncStream(httpx2.AsyncByteStream):
             await self._chunks.aclose()
 
 
+def _decoded(response: httpx2.Response) -> Iterable[bytes]:
+    """The bare stream where there is nothing to decode: `iter_bytes` costs as much as the detector."""
+    plain = isinstance(response.stream, httpx2.SyncByteStream) and "content-encoding" not in response.headers
+    return response.stream if plain else response.iter_bytes()  # type: ignore[return-value]
+
+
+def _adecoded(response: httpx2.Response) -> AsyncIterable[bytes]:
+    plain = isinstance(response.stream, httpx2.AsyncByteStream) and "content-encoding" not in response.headers
+    return response.stream if plain else response.aiter_bytes()  # type: ignore[return-value]
+
+
 def _untouched(request: httpx2.Request) -> httpx2.Request:
     request.headers.pop(MODE_HEADER, None)
     return request
 
 
 def _with_body(request: httpx2.Request, body: bytes, *, again: bool) -> httpx2.Request:
-    headers = _without(request.headers, BODY_HEADERS | {MODE_HEADER} | (FIRST_REQUEST_HEADERS if again else set()))
-    headers["accept-encoding"] = "identity"
-    return httpx2.Request("POST", request.url, headers=headers, content=body, extensions=request.extensions)
+    headers = _without(request.headers, _NOT_FORWARDED | FIRST_REQUEST_HEADERS if again else _NOT_FORWARDED)
+    headers += [(b"accept-encoding", b"identity"), (b"content-length", b"%d" % len(body))]
+    stream = httpx2.ByteStream(body)
+    return httpx2.Request("POST", request.url, headers=headers, stream=stream, extensions=request.extensions)
 
 
 def _whole(exchange: Exchange, last: httpx2.Response) -> httpx2.Response | None:
@@ -180,10 +202,11 @@ def _whole(exchange: Exchange, last: httpx2.Response) -> httpx2.Response | None:
 def _response(
     status: int, like: httpx2.Response, changes: Mapping[str, str] | None = None, **body: Any
 ) -> httpx2.Response:
-    headers = _without(like.headers, BODY_HEADERS)
-    headers.update(changes)
-    return httpx2.Response(status, headers=headers, **body)
+    response = httpx2.Response(status, headers=_without(like.headers, BODY_HEADERS), **body)
+    if changes:
+        response.headers.update(changes)
+    return response
 
 
-def _without(headers: httpx2.Headers, names: frozenset[str]) -> httpx2.Headers:
-    return httpx2.Headers([(name, value) for name, value in headers.raw if name.decode().lower() not in names])
+def _without(headers: httpx2.Headers, names: frozenset[str]) -> list[tuple[bytes, bytes]]:
+    return [header for header in headers.raw if header[0].lower().decode() not in names]

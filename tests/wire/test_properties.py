@@ -35,7 +35,7 @@ def relay(dialect, attempts, sizes, stream=True):
     out = b""
     for data in itertools.cycle(attempts):
         exchange.begin(200, SSE)
-        for chunk in split(data, sizes):
+        for chunk in split(data, sizes) if sizes else sse.Framer().feed(data):
             out += exchange.feed(chunk)
             if exchange.stopped:
                 break
@@ -94,7 +94,7 @@ BLOCKS += [Reasoning(BLOCK * 20), call("ls", path="a"), ToolCall('{"a": "' + "so
 def test_any_run_of_attempts_makes_one_well_formed_message(attempts, size, sizes):
     streams = [rendered("messages", blocks, size) for blocks in attempts]
     out, exchange = relay("messages", streams, sizes)
-    assert (out, 0) == (relay("messages", streams, [1 << 30])[0], exchange.faults)
+    assert (out, 0) == (relay("messages", streams, None)[0], exchange.faults)
     first, *events = map(sse.payload, sse.Framer().feed(out))
     assert first["type"] == "message_start"
     started, is_open = 0, False
@@ -125,3 +125,15 @@ def test_only_restated_text_is_dropped(seed, start, sizes):
         trimmer = Restated(seen, len(seen))
         out = "".join(map(trimmer.feed, split(restated + new, [size % 40 + 1 for size in sizes]))) + trimmer.flush()
         assert out == new
+
+
+_texts = st.sampled_from(["<think>", "</think>", "content", "m", '"', "\\", "a", "", "\ud83d", BLOCK * 4, '","x":"'])
+
+
+@given(dialects, st.lists(_texts, max_size=12))
+def test_frame_by_frame_is_the_same_as_all_at_once(dialect, texts):
+    request = Request(index=0, method="POST", path="", headers={}, raw_body=b"", body={"model": "m"})
+    events = render.chat_events if dialect == "chat" else render.messages_events
+    streams = [b"".join(events(Reply(Reasoning(), Text()), request, lambda block: iter(texts)))]
+    (one, first), (other, second) = relay(dialect, streams, None), relay(dialect, streams, [1 << 30])
+    assert (one, first.decisions) == (other, second.decisions)

@@ -61,11 +61,19 @@ class Attempt:
             if block and not block.whole:
                 block.cleared = block.size  # the model has moved on
             block = self._last = self.blocks.get(key) or self.blocks.setdefault(key, self._open_block(key, channel))
-        block.pieces.append(text)
-        block.size += len(text)
-        if block.detector and (loop := block.detector.feed(text)) and not self.loop:
-            self.loop = (block, loop)
+        self.extend(block, text)
         return block, text, block.size
+
+    def extend(self, block: Block, text: str) -> bool:
+        """Judge more text of `block`, and say whether it is beyond suspicion."""
+        block.pieces.append(text)
+        block.size = size = block.size + len(text)
+        if detector := block.detector:
+            if loop := detector.feed(text):
+                self.loop = self.loop or (block, loop)
+                return False
+            return detector.safe >= size
+        return True
 
     def end(self, ending: Ending) -> None:
         self.ending = self.ending or ending

@@ -30,18 +30,14 @@ class Body:
             self._messages = _ITEMS.decode(self._fields.get("messages", b"null"))
 
     def get(self, key: str) -> Any:
-        return json.loads(bytes(self._fields.get(key, b"null")))
+        return _parse(self._fields[key]) if key in self._fields else None
 
     def section(self, key: str) -> dict[str, Any]:
         return value if isinstance(value := self.get(key), dict) else {}
 
     def newest_messages(self) -> Iterator[dict[str, Any]]:
         for raw in reversed(self._messages[-MAX_MESSAGES_READ:]):
-            try:
-                message = msgspec.json.decode(raw)
-            except ValueError:
-                message = json.loads(bytes(raw))
-            if isinstance(message, dict):
+            if isinstance(message := _parse(raw), dict):
                 yield message
 
     def changed(self, changes: Mapping[str, object], added: Sequence[object] = (), *, drop_last: bool = False) -> bytes:
@@ -55,3 +51,10 @@ class Body:
 
 def _raw(value: object) -> msgspec.Raw:
     return msgspec.Raw(sse.dumps(value))
+
+
+def _parse(raw: msgspec.Raw) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except ValueError:
+        return json.loads(bytes(raw))

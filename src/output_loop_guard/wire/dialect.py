@@ -55,6 +55,8 @@ class Dialect(ABC):
     """A request for a whole reply may be sent as a request for a stream."""
     wants_document = False
     """The text is one JSON document."""
+    steady = True
+    """A frame that differs from the last only in its text would be read the same way."""
     server_acted = False
     """The upstream has run a tool of its own, which must not run twice."""
 

@@ -14,13 +14,14 @@ from ..conversation import Conversation
 from ..detect import Channel, Loop
 from ..recovery import Decision, Recovery
 from . import sse
-from .attempt import Attempt, Block, is_clear
+from .attempt import Attempt, Block, Frame, is_clear
 from .body import Body
 from .cut import plan_cut
 from .dialect import BrokenReply, Dialect, Json, dialect_for
 from .follow_up import FollowUp
 from .quirks import Quirks, quirks_for
 from .settings import WireSettings
+from .shape import Shape
 from .writer import Writer
 
 ERROR_CODE = "output_loop"
@@ -66,6 +67,7 @@ class Exchange:
         self._follow_up = FollowUp(dialect, self._changes)
         self._status = 200
         self._plain: bytearray | None = None  # a response that is no event stream
+        self._shape: Shape | None = None
         self._judging = True
         self._out: list[bytes] = []  # for a client that asked for no stream, or until `end` after a cut
         self._failure: Result | None = None
@@ -104,30 +106,23 @@ class Exchange:
             self._quirks = dataclasses.replace(self._quirks, signed_thinking=self._settings.thinking == "signed")
 
     def feed(self, chunk: bytes) -> bytes:
-        if self._plain is not None:
+        if (shape := self._shape) and (text := shape.text_of(chunk)):
+            try:
+                if self._attempt.extend(shape.block, text):
+                    shape.block.sent = shape.block.size
+                    return chunk
+                self._shape = None
+                self._place((chunk, [(shape.block, text, shape.block.size)], None, None))
+            except Exception:
+                self._stand_aside(chunk, iter(()))
+        elif self._plain is not None:
             self._plain += chunk
             self.stopped = len(self._plain) > self._settings.max_event_bytes
-            return b""
-        out = self._out
-        if not self._judging:
-            out.append(chunk)
+        elif self._judging:
+            self._take_all(chunk)
         else:
-            frames = self._framer.feed(chunk)
-            if len(chunk) + len(self._framer.rest) > self._settings.max_event_bytes:
-                self._check_size(frames)
-            unread = iter(frames)
-            for frame in unread:
-                try:
-                    self._take(frame)
-                except Exception:
-                    self._stand_aside(frame, unread)
-                if self.stopped:
-                    break
-        if self.stopped or not self.streaming:
-            return b""
-        data = out[0] if len(out) == 1 else b"".join(out)
-        out.clear()
-        return data
+            self._out.append(chunk)
+        return b"" if self.stopped else self._drain()
 
     def end(self, error: Exception | None = None) -> bytes:
         """The response is over, by `error` if it broke."""
@@ -135,11 +130,7 @@ class Exchange:
             self._end_plain(bytes(self._plain), error)
         elif not self.stopped:
             self._end_stream(error)
-        if not self.streaming:
-            return b""
-        data = b"".join(self._out)
-        self._out.clear()
-        return data
+        return self._drain()
 
     def unreachable(self, error: Exception) -> bytes:
         """`request` could not be sent."""
@@ -172,29 +163,59 @@ class Exchange:
         whole = channel == "tool" or not self.streaming or (channel == "text" and self.dialect.wants_document)
         return Block(key, channel, detector, whole)
 
-    def _take(self, raw: bytes) -> None:
+    def _drain(self) -> bytes:
+        if not self.streaming:
+            return b""
+        data = b"".join(self._out)
+        self._out.clear()
+        return data
+
+    def _take_all(self, chunk: bytes) -> None:
+        self._shape = None
+        frames = self._framer.feed(chunk)
+        if len(chunk) + len(self._framer.rest) > self._settings.max_event_bytes:
+            self._check_size(frames)
+        unread = iter(frames)
+        for frame in unread:
+            try:
+                self._take(frame, whole_chunk=frame is chunk)
+            except Exception:
+                self._stand_aside(frame, unread)
+            if self.stopped:
+                break
+
+    def _take(self, raw: bytes, *, whole_chunk: bool) -> None:
         attempt = self._attempt
         pieces, known, ending = self.dialect.read(raw)
-        parts = [attempt.judge(pieces[0])] if len(pieces) == 1 else list(map(attempt.judge, pieces))
-        frame = (raw, parts, known, ending)
+        parts = [attempt.judge(piece) for piece in pieces]
         if ending == "error" and self._writer.spliced and not attempt.ending:
-            return self._retry_failed("the upstream sent an error")
+            self._retry_failed("the upstream sent an error")
+            return
         if ending:
             attempt.end(ending)
+        self._place((raw, parts, known, ending))
+        flowing = self.streaming and not (attempt.held or self._writer.spliced or known or ending)
+        if flowing and whole_chunk and len(parts) == 1 and self.dialect.steady:
+            block, text, _ = parts[0]
+            self._shape = Shape.of(raw, text, block) if text and not block.whole else None
+
+    def _place(self, frame: Frame) -> None:
+        """Send a judged frame, hold it, or cut at it."""
+        attempt = self._attempt
         if attempt.loop:
             block, loop = attempt.loop
             attempt.loop = block.detector = None
             if not self._observing:
                 attempt.hold(frame)
-                return self._cut(block, loop)
+                self._cut(block, loop)
+                return
             self.decisions.append(self._recovery.trip(loop, self._conversation))
-        if self._observing or (not attempt.held and (attempt.ending or is_clear(parts))):
+        if self._observing or (not attempt.held and (attempt.ending or is_clear(frame[1]))):
             self._out.append(self._writer.write(frame))
-            return None
-        attempt.hold(frame)
-        everything = bool(attempt.ending) or attempt.held_bytes > self._settings.max_held_bytes
-        self._out += map(self._writer.write, attempt.release(everything=everything))
-        return None
+        else:
+            attempt.hold(frame)
+            everything = bool(attempt.ending) or attempt.held_bytes > self._settings.max_held_bytes
+            self._out += map(self._writer.write, attempt.release(everything=everything))
 
     def _cut(self, looped: Block, loop: Loop) -> None:
         cut = plan_cut(self._attempt, looped, loop, self.dialect, signed=self._quirks.signed_thinking)
@@ -269,7 +290,7 @@ class Exchange:
         """After a fault of ours, the rest of the stream passes as it comes."""
         logger.exception("the rest of this reply is unguarded after a fault")
         self.faults += 1
-        self._judging, self.stopped, self.request = False, False, None
+        self._judging, self.stopped, self.request, self._shape = False, False, None, None
         held = [raw for raw, *_ in self._attempt.release(everything=True)]
         self._out += [*held, *([] if held and held[-1] is frame else [frame]), *unread, bytes(self._framer.rest)]
         self._framer = sse.Framer()

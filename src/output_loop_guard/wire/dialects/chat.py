@@ -138,6 +138,7 @@ class Chat(Dialect):
                     pieces.append((key, "tool", function.arguments or ""))
             if choice.finish_reason:
                 ending = "limit" if choice.finish_reason == "length" else "done"
+        self.steady = self._think.done or not any(choice.delta and choice.delta.content for choice in chunk.choices)
         return pieces, known, ending
 
     def _read_inline(self, content: str, last: bool, pieces: list[Piece], known: Json | None) -> Json | None:
