@@ -92,7 +92,7 @@ async def over_http(upstream, relay, guard, litellm):
     ) as session:
         rows = []
         for streams, servers in ((40, [relay, guard]), (5, [relay, guard, *litellm])):
-            rounds = [[await cpu_per_event(session, server, streams, 600) for server in servers] for _ in range(5)]
+            rounds = [[await cpu_per_event(session, server, streams, 1000) for server in servers] for _ in range(3)]
             bare, ours, *other = map(median, zip(*rounds, strict=True))
             rows.append(
                 [

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import itertools
 import json
 import sys
 from contextlib import suppress
@@ -31,6 +30,12 @@ def answer(number, events):
 
 
 @functools.cache
+def chat_frames(text):
+    deltas = [{"role": "assistant"}, *({"content": text[at : at + 4]} for at in range(0, len(text), 4))]
+    return [*map(event, deltas), event({}, "stop"), b"data: [DONE]\n\n"]
+
+
+@functools.cache
 def messages_frames(text):
     request = Request(index=0, method="", path="", headers={}, raw_body=b"", body={"model": "m"})
     return list(render.messages_events(Reply(Text(text)), request, lambda block: block.pieces(4)))
@@ -43,19 +48,13 @@ async def upstream(request):
     response = web.StreamResponse(headers=SSE)
     await response.prepare(request)
     text = answer(number, events)
-    if request.path.endswith("/messages"):
-        for frame in messages_frames(text):
+    frames = messages_frames(text) if request.path.endswith("/messages") else chat_frames(text)
+    if loops and len(messages) == 1:
+        frames = [event({"reasoning_content": BLOCK[at : at + 4]}) for at in range(0, len(BLOCK), 4)] * 1000
+    with suppress(ConnectionError):
+        for frame in frames:
             await response.write(frame)
             await asyncio.sleep(gap)
-        return response
-    deltas = ({"content": text[at : at + 4]} for at in range(0, len(text), 4))
-    if loops and len(messages) == 1:
-        deltas = itertools.cycle([{"reasoning_content": BLOCK[at : at + 4]} for at in range(0, len(BLOCK), 4)])
-    with suppress(ConnectionError):
-        for delta in itertools.islice(itertools.chain([{"role": "assistant"}], deltas), 100_000):
-            await response.write(event(delta))
-            await asyncio.sleep(gap)
-        await response.write(event({}, "stop") + b"data: [DONE]\n\n")
     return response
 
 

@@ -19,6 +19,7 @@ from ..relay import BODY_HEADERS, FIRST_REQUEST_HEADERS, MODE_HEADER, AsyncUpstr
 from .addresses import Target, host_name, is_loopback
 from .metrics import Metrics
 from .settings import ProxySettings
+from .watchdog import fail_when_silent
 
 _HOP_HEADERS = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
@@ -142,21 +143,25 @@ class Handler:
         self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool, again: bool = True
     ) -> aiohttp.ClientResponse:
         url = self._target.url(request.rel_url.raw_path, request.rel_url.raw_query_string)
+        seconds = self._settings.upstream_timeout_seconds
         try:
-            return await self._session.request(
-                request.method,
-                url,
-                headers=headers,
-                data=body,
-                proxy=self._proxy,
-                allow_redirects=False,
-                auto_decompress=decode,
-            )
+            async with asyncio.timeout(seconds):
+                response = await self._session.request(
+                    request.method,
+                    url,
+                    headers=headers,
+                    data=body,
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                    auto_decompress=decode,
+                )
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
             # A pooled connection can be found dead, with nothing answered.
             if not (again and decode) or isinstance(error, aiohttp.ClientConnectorError):
                 raise
-        return await self._send(request, headers, body, decode=decode, again=False)
+            return await self._send(request, headers, body, decode=decode, again=False)
+        fail_when_silent(response, seconds)
+        return response
 
     async def _stream(
         self,

@@ -40,7 +40,7 @@ async def running(settings: ProxySettings) -> AsyncIterator[str]:
     target = Target(settings.upstream)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=settings.upstream_timeout_seconds),
+        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
         max_line_size=MAX_HEADER_BYTES,
