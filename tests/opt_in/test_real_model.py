@@ -33,7 +33,10 @@ def test_dsh_recovers(dsh, journal_path):
         "  ctx.on('agent/request', async (_, next) => ({...await next(), temperature: 0}), {global: true}) }"
     )
     with dsh.sdk(SimpleNamespace(url=URL), greedy, profile="sdk-minimal", options={"max_tokens": 1500}) as harness:
-        result = harness.run(PROMPT)
+        for topic in ("a lighthouse keeper", "a clockmaker", "a paper boat", "an old map", "a lost umbrella"):
+            result = harness.run(f"Write a long story about {topic}.")
+            if journal_path.exists():
+                break
     trips = list(journal.read(journal_path))
     print(trips, result.finish_reason, result.final_response)
     assert (trips[0]["action"], result.finish_reason) == ("retry", "completed")

@@ -16,13 +16,13 @@ HISTORY_CHARS = 48_000
 class Tail:
     """The latest text of a stream."""
 
-    __slots__ = ("_blocks", "_escaped", "_rest", "_text", "end", "stale_chars")
+    __slots__ = ("_blocks", "_escaped", "_raw", "_rest", "_text", "end", "stale_chars")
 
     def __init__(self, blocks: deque[str], rest: str, end: int, stale_chars: int, channel: Channel) -> None:
         self._blocks = blocks
         self._rest = rest
         self._escaped = channel == "tool"
-        self._text = ""
+        self._raw = self._text = ""
         self.end = end
         """The offset in the stream where this text ends."""
         self.stale_chars = stale_chars
@@ -30,19 +30,20 @@ class Tail:
 
     def last(self, chars: int) -> str:
         """Up to `chars` characters. JSON escapes of whitespace become whitespace of the same length."""
+        if not self._escaped:
+            return self.raw(chars)
         if chars > len(self._text):
-            text = self.raw(chars + 1)
-            if self._escaped:
-                text = text.replace("\\n", " \n").replace("\\t", "  ").replace("\\r", "  ")
-            self._text = text
+            self._text = self.raw(chars + 1).replace("\\n", " \n").replace("\\t", "  ").replace("\\r", "  ")
         return self._text[-chars:] if chars > 0 else ""
 
     def raw(self, chars: int) -> str:
         """Up to `chars` characters, as they came."""
-        blocks = list(islice(reversed(self._blocks), chars // BLOCK_CHARS + 1))
-        blocks.reverse()
-        blocks.append(self._rest)
-        return "".join(blocks)[-chars:]
+        if chars > len(self._raw):
+            blocks = list(islice(reversed(self._blocks), chars // BLOCK_CHARS + 1))
+            blocks.reverse()
+            blocks.append(self._rest)
+            self._raw = "".join(blocks)
+        return self._raw[-chars:] if chars > 0 else ""
 
 
 @dataclass(kw_only=True, slots=True)

@@ -81,7 +81,7 @@ class Inspector:
 
     def _inexact(self, tail: Tail, cycles: list[Finding]) -> list[Finding]:
         # Where a cycle has its own count of copies, no other signal may cut it sooner.
-        if any(
+        if cycles and any(
             (cycle.literal or cycle.signal == "repeated-line")
             and cycle.amount >= max(MIN_CYCLE_CHARS, 2 * cycle.item_chars)
             and cycle.signal != "flat-tic"

@@ -48,4 +48,4 @@ def is_move_list(text: str) -> bool:
 
 def weight(text: str) -> int:
     """The length that `text` would have in a Latin script."""
-    return len(text) if text.isascii() else len(text) + 3 * sum(map(len, _DENSE.findall(text))) // 2
+    return len(text) if text.isascii() else len(text) + 3 * len("".join(_DENSE.findall(text))) // 2

@@ -21,6 +21,7 @@ _BLUR = bytes.maketrans(b"123456789\n\r\t!?", b"000000000   ..")
 _ECHO_BYTES = 14  # a block's header and one back reference
 _STALE_RATIO = 8  # fresh prose shrinks to about two fifths
 _SENTENCE_BYTES = 5  # the back reference that each recycled short sentence costs
+_FULL_STOP = ord(".")
 _PROBE_CHARS = 40
 
 FRESH, TURNING, STALE, ECHO = range(4)
@@ -48,11 +49,11 @@ class Gauge:
         if 3 * cost < len(data):
             # The short sentences that it would take to explain the cost, beyond the usual number.
             sentences = len(block) // 64 + cost / _SENTENCE_BYTES
-            if data.count(b".") >= sentences and data.count(b". ") >= sentences:
+            if data.count(_FULL_STOP) >= sentences and data.count(b". ") >= sentences:
                 return STALE
             if block.count(self._newline) >= 1.5 * sentences or block.count("。") >= sentences:
                 return STALE
-        if len(block) > BLOCK_CHARS and block[-_PROBE_CHARS:] in before + block[:-1]:
+        if len(block) > BLOCK_CHARS and (before + block).find(block[-_PROBE_CHARS:], 0, -1) >= 0:
             return TURNING
         return FRESH
 

@@ -12,7 +12,6 @@ from .loop import Channel
 from .material import HAN, Material, material_of
 
 STEP_CHARS = 512
-WARM_UP_CHARS = 4096
 NEW_SHARE = 0.06
 """A step with more new word triples than this takes from the score. Healthy reasoning has ten times more."""
 NEED = {"reasoning": 7500, "text": 4500, "tool": 12_000}
@@ -23,6 +22,7 @@ MIN_TRIPLES = 20
 TABLE_SIZE = 1 << 16
 """Triples are marked by hash. The table is cleared at a quarter full, so few new ones pass for old."""
 
+_MASK = TABLE_SIZE - 1
 _HAN = re.compile(f"([{HAN}])")
 _WORDS_ONLY = bytes(byte if byte > 127 or chr(byte).isalpha() else 32 for byte in range(256))
 
@@ -42,7 +42,7 @@ class Phrases:
         self._read = tail.end
 
     def inspect(self, tail: Tail) -> Finding | None:
-        if tail.stale_chars < WARM_UP_CHARS:
+        if tail.stale_chars < NEED[self._channel] - STEP_CHARS:  # most stretches end before they are worth reading
             return None
         if tail.end - self._read > tail.stale_chars:
             self._read = self._start = tail.end - tail.stale_chars
@@ -56,7 +56,7 @@ class Phrases:
         spaced = text if text.isascii() else " ".join(_HAN.split(text))
         words = spaced.encode(errors="replace").translate(_WORDS_ONLY).split()[1:-1]  # the outer ones may be cut
         codes = list(map(crc32, words))  # the same in every process, unlike hash(str)
-        triples = {code % TABLE_SIZE for code in map(hash, zip(codes, codes[1:], codes[2:], strict=False))}
+        triples = {code & _MASK for code in map(hash, zip(codes, codes[1:], codes[2:], strict=False))}
         if 4 * self._marked > TABLE_SIZE:
             self._seen, self._marked = bytearray(TABLE_SIZE), 0
         new = list(filterfalse(self._seen.__getitem__, triples))

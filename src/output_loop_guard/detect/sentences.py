@@ -26,7 +26,7 @@ QUICK_MAX_GAIN = 36
 QUICK_FRESH_COST = 24
 
 SLOW_NEED = {"reasoning": 600, "text": 1000, "tool": 1600}
-SLOW_STALE_CHARS = 2048
+SLOW_STALE_CHARS = 3072
 SHORT_GAIN = (0.0, 0.2, 0.7, 1.0)
 LONG_GAIN = (0.0, 0.0, 0.1, 0.3, 0.5, 0.5, 0.7, 1.0)
 """By the times said before. A long sentence comes back in every redraft."""
@@ -69,7 +69,7 @@ class _Score:
 
     def gain(self, points: float, sentence: str) -> None:
         self.points += points
-        if len(self.pool) < SMALL_POOL:
+        if self.points and len(self.pool) < SMALL_POOL:
             self.pool.add(sentence)
 
     def lose(self, points: float, offset: int) -> None:
@@ -157,8 +157,11 @@ class Sentences:
         if said is None or (len(sentence) <= SHORT_CHARS and said.last_at < self._slow.start - NEAR_CHARS):
             self._said[key] = _Said(self._read, self._previous_key)
             self._previous_key, self._previous = key, sentence
-            self._quick.lose(QUICK_FRESH_COST, self._read)
-            self._slow.lose(weight(sentence) + SLOW_FRESH_EXTRA if self._slow.points else 0, self._read)
+            if self._quick.points or self._slow.points:
+                self._quick.lose(QUICK_FRESH_COST, self._read)
+                self._slow.lose(weight(sentence) + SLOW_FRESH_EXTRA, self._read)
+            else:
+                self._quick.start = self._slow.start = self._read
             return
         near = self._read - said.last_at < NEAR_CHARS
         reordered = said.last_after != self._previous_key
@@ -167,9 +170,8 @@ class Sentences:
         if not _WORDS.search(sentence):
             self._quick.lose(QUICK_FRESH_COST * sentence[:1].isdigit(), self._read)  # a list, drafted again
             return
-        frame = VALUE.sub("", sentence)
-        has_value = len(frame) < len(sentence)
-        same = key == self._previous_key or (has_value and frame == VALUE.sub("", self._previous))
+        has_value = VALUE.search(sentence)
+        same = key == self._previous_key or (has_value and VALUE.sub("", sentence) == VALUE.sub("", self._previous))
         self._previous_key, self._previous = key, sentence
         if same:
             return  # one frame with other values, line after line, is a move list

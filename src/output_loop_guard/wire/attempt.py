@@ -31,10 +31,14 @@ class Block:
         self.pieces[:] = ["".join(self.pieces)]
         return self.pieces[0]
 
-    def cut_offset(self, keep: int) -> int:
-        """Where the client's copy ends: at `keep`, or at the end of the line if it has more already."""
-        if self.sent <= keep:
-            return keep
+    def cut_offset(self, loop: Loop) -> int:
+        """Where the client's text ends: at `keep` or, if it has more already, where the continuation fits."""
+        if self.sent <= loop.keep:
+            return loop.keep
+        if loop.period:
+            same_place = self.sent + (loop.keep - self.sent) % loop.period
+            if same_place <= min(self.size, self.sent + _MAX_ROUNDING_CHARS):
+                return same_place
         end = _LINE_END.search(self.text, self.sent - 1, self.sent + _MAX_ROUNDING_CHARS)
         return end.end() if end else self.sent
 

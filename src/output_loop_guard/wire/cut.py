@@ -33,7 +33,7 @@ def plan_cut(attempt: Attempt, looped: Block, loop: Loop, dialect: Dialect, *, s
     spoiled = any(block.sent >= 0 for block in dropped)
     bound = any(block.sent >= 0 for block in signed_blocks)
     return Cut(
-        lengths={looped: looped.cut_offset(loop.keep)} | dict.fromkeys(dropped, -1),
+        lengths={looped: looped.cut_offset(loop)} | dict.fromkeys(dropped, -1),
         document=bool(document),
         signed=bool(signed_blocks),
         final=bool(finished) or spoiled or bound or dialect.server_acted,

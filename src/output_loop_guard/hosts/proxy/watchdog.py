@@ -14,6 +14,7 @@ def fail_when_silent(response: aiohttp.ClientResponse, seconds: float) -> None:
     if response.connection is None:  # it has arrived whole
         return
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def check(received: int, silent_checks: int) -> None:
         nonlocal timer
