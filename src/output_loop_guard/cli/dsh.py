@@ -1,6 +1,7 @@
 """`loop-guard dsh`: install, uninstall, doctor, and the child that DSH starts."""
 
 import argparse
+from pathlib import Path
 
 from ..errors import GuardError
 from ..text import printable
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
     print("DSH home:", printable(str(home := find_home())))
     if args.action == "doctor":
-        return _doctor(args.profile)
+        return _doctor(home, args.profile)
     from ..hosts.dsh import install
 
     for line in getattr(install, args.action)(home, args.profile):
@@ -39,13 +40,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _doctor(names: list[str]) -> int:
+def _doctor(home: Path, names: list[str]) -> int:
     from ..hosts.dsh.doctor import examine
-    from ..hosts.dsh.profile import Profile, existing_profiles
-    from ..hosts.dsh.runtime import find_home
+    from ..hosts.dsh.profile import select_profiles
 
-    home = find_home()
-    profiles = [Profile(home, name) for name in names] or existing_profiles(home)
+    profiles = select_profiles(home, names)
     if not profiles:
         raise GuardError(f"{home} has no profile. Set DSH_HOME, or run `loop-guard dsh install`.")
     failed = False

@@ -13,7 +13,7 @@ from .material import HAN, Material, material_of
 
 STEP_CHARS = 512
 NEW_SHARE = 0.06
-"""A step with more new word triples than this takes from the score. Healthy reasoning has ten times more."""
+"""A step with more new word triples than this takes from the score."""
 NEED = {"reasoning": 7500, "text": 4500, "tool": 12_000}
 FORMAL_FACTOR = 3
 """Code, and sentences full of numbers, carry their news outside their words."""

@@ -15,7 +15,7 @@ from ..errors import GuardError
 MAX_LINE_BYTES = 64 << 20
 MAX_UNPACKED_BYTES = 8 << 30
 MAX_UNPACK_RATIO = 1000
-"""Past `MAX_LINE_BYTES`, a file that grows more than this is refused at once: no log packs that well."""
+"""Past twice `MAX_LINE_BYTES`, a file that grows more than this is refused at once: no log packs that well."""
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK_BYTES = 1 << 18

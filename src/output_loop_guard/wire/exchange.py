@@ -44,8 +44,8 @@ class Exchange:
         body = dialect.body
         self.streaming = body.get("stream") is True
         self.model = str(body.get("model") or "")
-        self._changes = {} if self.streaming else dialect.streaming_changes()
-        self.request: bytes | None = body.changed(self._changes) if self._changes else body.raw
+        changes = {} if self.streaming else dialect.streaming_changes()
+        self.request: bytes | None = body.changed(changes) if changes else body.raw
         """The body to send upstream next."""
         self.stopped = False
         """The rest of this response is not wanted."""
@@ -58,13 +58,12 @@ class Exchange:
         self._conversation = Conversation.from_messages(
             pair for message in body.newest_messages() for pair in dialect.inputs(message)
         )
-        self._observing = settings.dry_run
         self._quirks = Quirks()
         self._writer = Writer(dialect)
         self._attempt = Attempt(self._open_block)
         self._framer = sse.Framer()
         self._first_request = self.request
-        self._follow_up = FollowUp(dialect, self._changes)
+        self._follow_up = FollowUp(dialect, changes)
         self._status = 200
         self._plain: bytearray | None = None  # a response that is no event stream
         self._shape: Shape | None = None
@@ -205,12 +204,12 @@ class Exchange:
         if attempt.loop:
             block, loop = attempt.loop
             attempt.loop = block.detector = None
-            if not self._observing:
+            if not self._settings.dry_run:
                 attempt.hold(frame)
                 self._cut(block, loop)
                 return
             self.decisions.append(self._recovery.trip(loop, self._conversation))
-        if self._observing or (not attempt.held and (attempt.ending or is_clear(frame[1]))):
+        if self._settings.dry_run or (not attempt.held and (attempt.ending or is_clear(frame[1]))):
             self._out.append(self._writer.write(frame))
         else:
             attempt.hold(frame)

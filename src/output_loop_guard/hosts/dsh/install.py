@@ -14,13 +14,13 @@ from pathlib import Path
 
 from ...errors import GuardError
 from . import BUNDLE_DIR, BUNDLE_NAME, own_command
-from .profile import Profile, existing_profiles
+from .profile import Profile, select_profiles
 from .runtime import SHIPPED_PROFILES, compose, find_dsh
 
 
 def install(home: Path, names: Sequence[str]) -> Iterator[str]:
     """Install in the named profiles, or in all. Yields a line for each. Nothing changes unless all can."""
-    profiles = [Profile(home, name) for name in names] or existing_profiles(home)
+    profiles = select_profiles(home, names)
     missing = [profile for profile in profiles if not profile.manifest_path.exists()]
     conflicts = [conflict for profile in profiles if profile not in missing and (conflict := profile.conflict())]
     if conflicts:
@@ -47,7 +47,7 @@ def install(home: Path, names: Sequence[str]) -> Iterator[str]:
 
 
 def uninstall(home: Path, names: Sequence[str]) -> Iterator[str]:
-    profiles = [Profile(home, name) for name in names] or existing_profiles(home)
+    profiles = select_profiles(home, names)
     for profile in profiles:
         if not profile.manifest_path.exists():
             raise GuardError(f"{home} has no profile {profile.name}")

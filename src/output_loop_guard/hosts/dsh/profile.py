@@ -1,6 +1,7 @@
 """One DSH profile on disk, and what it holds of ours or of the JavaScript plugin."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -85,8 +86,10 @@ class Profile:
         return None
 
 
-def existing_profiles(home: Path) -> list[Profile]:
-    return [Profile(home, path.parent.name) for path in sorted((home / "profiles").glob("*/package.json"))]
+def select_profiles(home: Path, names: Sequence[str]) -> list[Profile]:
+    """The named profiles, or else all that exist."""
+    names = names or [path.parent.name for path in sorted((home / "profiles").glob("*/package.json"))]
+    return [Profile(home, name) for name in names]
 
 
 def _inserts_guard(path: Path) -> bool:
