@@ -82,12 +82,30 @@ def test_long_cycles_keep_one_copy(channel, make, period):
     assert loop.excerpt in unit * 2
 
 
+SENTENCES = [line[:44].strip() + "." for line in prose(4000, 5).replace("\n\n", " ").split(". ") if len(line) > 44]
+POOLS = {
+    "24 lines": ENGLISH_FILLER,
+    "12 lines": ENGLISH_FILLER[:12],
+    "5 lines": ENGLISH_FILLER[:5],
+    "chinese": CHINESE_FILLER,
+    "12 sentences": SENTENCES[:12],
+    "5 sentences": SENTENCES[:5],
+    "plans that name files": [
+        *(f"Let me open `load_{name}.py` again." for name in ("rows", "plugin")),
+        "I'll run `make check` now.",
+        "Now I need to patch find_path().",
+        "I should call [edit_file] next.",
+        "OK, so write_file it is.",
+    ],
+}
+
+
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("channel", CHANNELS)
-@pytest.mark.parametrize("pool", [ENGLISH_FILLER, ENGLISH_FILLER[:12], CHINESE_FILLER], ids=["24", "12", "chinese"])
+@pytest.mark.parametrize("pool", POOLS)
 def test_shuffled_filler_is_cut_within_1500_characters(pool, channel, seed):
     healthy = prose(700 + 37 * seed, seed) + ".\n\n"
-    text = healthy + shuffled(pool, 6000, seed, fresh_share=0.03)
+    text = healthy + shuffled(POOLS[pool], 6000, seed, fresh_share=0.06)
     onset = len(healthy)
     if channel == "tool":
         text, onset = as_tool_arguments(text), len(as_tool_arguments(healthy)) - 2
@@ -102,6 +120,19 @@ def test_shuffled_filler_keeps_each_line_once_at_most(seed):
     text = HEALTHY + shuffled(ENGLISH_FILLER, 6000, seed)
     kept = text[len(HEALTHY) : verdict(text).keep].split("\n\n")
     assert len(kept) == len(set(kept))
+
+
+def test_recycled_prose_under_numbered_steps_trips():
+    rng = random.Random(1)
+    pool = [
+        f"{line[:-1]} is 576, and {other.lower()}" for line, other in zip(SENTENCES[:5], SENTENCES[5:], strict=False)
+    ]
+    steps = "".join(f"## Step {n}\nIn step {n - 1}: {' '.join(rng.sample(pool, 2))}\n\n" for n in range(2, 200))
+    assert verdict(HEALTHY + steps, "text").seen_at < len(HEALTHY) + 8000
+
+
+def test_a_dense_script_trips_in_fewer_characters():
+    assert verdict(HEALTHY + "它是一种绿色的茶，" * 200, "text").seen_at < len(HEALTHY) + 400
 
 
 def hanoi(disks, source=1, spare=2, target=3):
@@ -126,6 +157,11 @@ PASSES = {
     "matrix of zeros": ("[" + ", ".join("0" * 50) + "],\n") * 50,
     "moves": hanoi(9),
     "maze": "".join(_rng.choices(["up\n", "down\n", "left\n", "right\n"], k=250)),
+    "spoken moves": shuffled([f"Move one step to the {way}." for way in ("north", "south", "east", "west")], 2500),
+    "poem said backwards": "\n".join(SENTENCES[:20] + SENTENCES[19::-1]),
+    "sentences sorted": "\n".join(SENTENCES[:20] + sorted(SENTENCES[:20])),
+    "pantoum": "\n".join(SENTENCES[n + step] for n in range(0, 28, 2) for step in (0, 2, 1, 3)),
+    "checklist done twice": "".join(f"{line.split()[0]}{line[-4:-1]}? No.\n" for line in SENTENCES) * 2,
     "primes": "".join(f"{n}: {'not ' * any(n % d == 0 for d in range(2, n))}prime\n" for n in range(2, 900)),
     "answer key": "".join(f"{n}. {_rng.choice(['True', 'False'])}.\n" for n in range(1, 300)),
     "boilerplate": code(40_000),

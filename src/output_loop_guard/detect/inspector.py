@@ -10,7 +10,7 @@ from .density import Density, density_signals
 from .evidence import HISTORY_CHARS, Finding, Tail
 from .loop import Channel, Loop
 from .phrases import Phrases
-from .sentences import Sentences
+from .sentences import Sentences, trace_back
 from .whitespace import Whitespace
 
 EXCERPT_CHARS = 120
@@ -73,7 +73,7 @@ class Inspector:
                 self.overlooked = self.overlooked or self._verdict(tail, finding)
                 continue
             if finding.signal == "recycled-lines":
-                self._sentences.trace_back(tail, finding)
+                trace_back(tail, finding)
             # Another signal may be sure first, but an exact cycle is the better account of the same text.
             whole = [cycle for cycle in cycles if cycle.amount > max(length / 2, 2 * cycle.item_chars)]
             return self._verdict(tail, whole[0] if whole and not finding.exact else finding)

@@ -3,7 +3,11 @@
 This is the only work done on healthy text. It never finds a loop: it says where one could be.
 """
 
+from collections import deque
+from itertools import islice
+
 from ..compression import zstd
+from .speech import could_be_filler
 
 BLOCK_CHARS = 128
 CALM_BLOCK_CHARS = 256
@@ -11,7 +15,7 @@ CALM_BLOCK_CHARS = 256
 
 # Reaches two copies of the longest period in any script, with a table that stays in the CPU's cache.
 _OPTIONS: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.compression_level: -1,  # no entropy coding: only repetition saves bytes
     zstd.CompressionParameter.window_log: 17,
     zstd.CompressionParameter.hash_log: 14,
     zstd.CompressionParameter.min_match: 5,
@@ -19,10 +23,12 @@ _OPTIONS: dict[int, int] = {
 # A moving number or a change of whitespace is no news.
 _BLUR = bytes.maketrans(b"123456789\n\r\t!?", b"000000000   ..")
 _ECHO_BYTES = 14  # a block's header and one back reference
-_STALE_RATIO = 8  # fresh prose shrinks to about two fifths
+_STALE_RATIO = 8  # fresh prose shrinks to about half
 _SENTENCE_BYTES = 5  # the back reference that each recycled short sentence costs
 _FULL_STOP = ord(".")
 _PROBE_CHARS = 40
+_RECENT_BLOCKS = 6
+_SAID_CHARS = 40
 
 FRESH, TURNING, STALE, ECHO = range(4)
 """A `TURNING` block is fresh on the whole, but repetition may have begun late in it.
@@ -38,7 +44,7 @@ class Gauge:
         self._compress = zstd.ZstdCompressor(options=_OPTIONS).compress
         self._newline = newline
 
-    def grade(self, block: str, before: str) -> int:
+    def grade(self, block: str, before: deque[str]) -> int:
         data = block.encode("utf-8", "replace").translate(_BLUR)
         cost = len(self._compress(data, 1)) - _ECHO_BYTES  # 1 flushes the block
         if cost <= 0:
@@ -49,13 +55,25 @@ class Gauge:
         if 3 * cost < len(data):
             # The short sentences that it would take to explain the cost, beyond the usual number.
             sentences = len(block) // 64 + cost / _SENTENCE_BYTES
-            if data.count(_FULL_STOP) >= sentences and data.count(b". ") >= sentences:
+            stops = data.count(_FULL_STOP) + (wide_stops := block.count("。"))
+            if stops >= sentences and data.count(b". ") + wide_stops >= sentences:
                 return STALE
-            if block.count(self._newline) >= 1.5 * sentences or block.count("。") >= sentences:
+            if block.count(self._newline) >= 1.5 * sentences:
                 return STALE
-        if len(block) > BLOCK_CHARS and (before + block).find(block[-_PROBE_CHARS:], 0, -1) >= 0:
+            nearly = stops > 2 and 25 * (sentences - stops) < len(data)
+            if nearly and could_be_filler(data) and _has_said(block, before):
+                return STALE
+        if len(block) > BLOCK_CHARS and (before[-1] + block).find(block[-_PROBE_CHARS:], 0, -1) >= 0:
             return TURNING
         return FRESH
+
+
+def _has_said(block: str, before: deque[str]) -> bool:
+    """Whether `block` has whole sentences that were said moments ago. They tell sooner than its cost does."""
+    recent = "".join(islice(reversed(before), _RECENT_BLOCKS))
+    return (
+        sum([len(part) for part in block.replace("。", ".").split(".")[1:-1] if part.strip() in recent]) > _SAID_CHARS
+    )
 
 
 def novelty(text: str) -> list[float]:

@@ -22,6 +22,8 @@ PROSE_CHARS = {"reasoning": 580, "text": 570, "tool": 1500}
 """A sentence may be said a few times for effect, and a file often holds placeholder text."""
 PROSE_COPIES = {"reasoning": 2.15, "text": 2.15, "tool": 4.2}
 """A passage may be written twice. A third copy that begins straight after is a loop."""
+DENSE_COPIES = 8
+"""Han, kana and hangul say more in fewer characters, so this many copies need no more than the same weight."""
 FILLER_LINE_CHARS = 32
 FILLER_CHARS = 400
 """Short lines in reasoning ("OK.", "Write.") say nothing, so they get the least patience."""
@@ -68,7 +70,8 @@ def _prose_chars(channel: Channel, unit: str, lines: int) -> float:
     stanza = lines > max(1, 2 * unit.count("\n\n")) and period < min(lines, VERSE_LINES) * VERSE_LINE_CHARS
     copies = VERSE_COPIES if stanza and channel == "text" else PROSE_COPIES[channel]
     filler = channel == "reasoning" and period <= lines * FILLER_LINE_CHARS
-    return max(copies * period, FILLER_CHARS if filler else PROSE_CHARS[channel])
+    least = FILLER_CHARS if filler else PROSE_CHARS[channel]
+    return max(copies * period, min(least, max(least * period / weight(unit), DENSE_COPIES * period)))
 
 
 def _code_chars(channel: Channel, period: int) -> float:

@@ -17,6 +17,8 @@ NEW_SHARE = 0.06
 NEED = {"reasoning": 7500, "text": 4500, "tool": 12_000}
 FORMAL_FACTOR = 3
 """Code, and sentences full of numbers, carry their news outside their words."""
+DIGIT_SHARE = 0.1
+"""Full of numbers. Prose under numbered steps has fewer."""
 MIN_TRIPLES = 20
 """Fewer are one frame around changing values: a table, an enumeration or a move list."""
 TABLE_SIZE = 1 << 16
@@ -69,7 +71,7 @@ class Phrases:
             material = material_of(text)
             if material is Material.DATA or len(triples) < MIN_TRIPLES:
                 gain = 0
-            elif material is Material.CODE or 25 * sum(map(text.count, "0123456789")) > len(text):
+            elif material is Material.CODE or sum(map(text.count, "0123456789")) > DIGIT_SHARE * len(text):
                 gain /= FORMAL_FACTOR
         self._score += gain
         need = NEED[self._channel]
