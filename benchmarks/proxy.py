@@ -1,4 +1,4 @@
-"""The proxy beside a bare aiohttp relay and the LiteLLM proxy, and the transport beside a bare SDK.
+"""The proxy beside a bare aiohttp relay and the LiteLLM proxy.
 
     python benchmarks/proxy.py [PATH_TO_LITELLM]
 
@@ -8,53 +8,14 @@ Install `litellm[proxy]` in an environment of its own. Everything runs on loopba
 import asyncio
 import contextlib
 import json
-import os
-import secrets
-import socket
-import subprocess
 import sys
 import time
-from pathlib import Path
 from statistics import median
 
 import aiohttp
-import anthropic
-import httpx2
-import openai
-import psutil
 import uvloop
 from common import COMMAND, table
-from servers import TEXT, answer
-
-from output_loop_guard.transport import GuardTransport
-
-SERVERS = [sys.executable, str(Path(__file__).with_name("servers.py"))]
-KEY = "sk-" + secrets.token_hex(32)
-OFFLINE = {
-    "LITELLM_MASTER_KEY": KEY,
-    "LOOP_GUARD_JOURNAL": "off",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "OPENAI_API_KEY": "none",
-    "NO_PROXY": "127.0.0.1",
-}
-
-
-@contextlib.contextmanager
-def started(*command):
-    """Run a server, with a free port in place of PORT."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    arguments = [str(port) if part == "PORT" else part for part in command]
-    with psutil.Popen(arguments, env=os.environ | OFFLINE, stdout=subprocess.DEVNULL) as process:
-        try:
-            for _ in range(600):
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.1)
-            process.url = f"http://127.0.0.1:{port}"
-            yield process
-        finally:
-            process.kill()
+from servers import KEY, SERVERS, TEXT, answer, started
 
 
 def body(number, events, gap=0.0, loops=False, history=()):
@@ -125,34 +86,9 @@ async def over_http(upstream, relay, guard, litellm):
         print(f"500 streams, a tenth looping: {right} replies right, at most {peak / 1e6:.0f} MB.\n")
 
 
-def in_process(upstream):
-    """The CPU that each SDK takes to read a stream from loopback, with and without the transport."""
-    rows = []
-    for name, api_of in (
-        ("openai", lambda **options: openai.OpenAI(**options).chat.completions),
-        ("anthropic", lambda **options: anthropic.Anthropic(**options).messages),
-    ):
-        clients = [httpx2.Client(transport=transport) for transport in (None, GuardTransport())]
-        apis = [api_of(base_url=upstream.url, api_key="none", http_client=http) for http in clients]
-        for count, gap, repeats in ((20, 0, 200), (500, 0.002, 9), (5000, 0, 41)):
-            messages = json.loads(body(0, count, gap))["messages"]
-            rounds = []
-            for _ in range(repeats):
-                rounds.append(spent := [])
-                for api in apis:
-                    began = time.process_time()
-                    assert sum(1 for _ in api.create(model="m", messages=messages, max_tokens=9, stream=True)) > count
-                    spent.append(1e6 * (time.process_time() - began) / count)
-            bare, ours = map(median, zip(*rounds, strict=True))
-            pace = f"{count:,}, {f'{1 / gap:.0f} a second' if gap else 'unthrottled'}"
-            rows.append([name, pace, f"{bare:.1f}", f"{ours - bare:.1f}", f"{ours / bare - 1:.1%}"])
-    table(["SDK", "Events", "Alone, µs an event", "Added by the transport", "Share"], rows)
-
-
 def main():
     with contextlib.ExitStack() as stack:
         upstream = stack.enter_context(started(*SERVERS, "upstream", "PORT"))
-        in_process(upstream)
         relay = stack.enter_context(started(*SERVERS, "relay", "PORT", upstream.url))
         guard = stack.enter_context(started(*COMMAND, "serve", "--upstream", upstream.url, "--port", "PORT"))
         flags = [

@@ -1,13 +1,19 @@
-"""The proxy benchmark's own servers, on loopback: `upstream PORT`, or `relay PORT UPSTREAM_URL`."""
+"""The benchmarks' own servers, on loopback: `upstream PORT`, or `relay PORT UPSTREAM_URL`."""
 
 import asyncio
 import functools
 import json
+import os
+import secrets
+import socket
+import subprocess
 import sys
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
 
 import aiohttp
 import common  # noqa: F401 (it puts the samples on the path)
+import psutil
 import uvloop
 from aiohttp import web
 from samples import BLOCK, prose
@@ -16,12 +22,39 @@ from output_loop_guard.testing import Reply, Request, Text, render
 
 TEXT = prose(200_000, seed=11)
 SSE = {"content-type": "text/event-stream"}
+SERVERS = [sys.executable, __file__]
+KEY = "sk-" + secrets.token_hex(32)
+OFFLINE = {
+    "LITELLM_MASTER_KEY": KEY,
+    "LOOP_GUARD_JOURNAL": "off",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "OPENAI_API_KEY": "none",
+    "NO_PROXY": "127.0.0.1",
+}
 
 
-def event(delta, finish=None):
+@contextmanager
+def started(*command):
+    """Run a server, with a free port in place of PORT."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = [str(port) if part == "PORT" else part for part in command]
+    with psutil.Popen(arguments, env=os.environ | OFFLINE, stdout=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(600):
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.1)
+            process.url = f"http://127.0.0.1:{port}"
+            yield process
+        finally:
+            process.kill()
+
+
+def event(delta, finish=None, **fields):
     choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
     chunk = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]}
-    return b"data: %s\n\n" % json.dumps(chunk).encode()
+    return b"data: %s\n\n" % json.dumps(chunk | fields).encode()
 
 
 def answer(number, events):
@@ -30,9 +63,17 @@ def answer(number, events):
 
 
 @functools.cache
-def chat_frames(text):
-    deltas = [{"role": "assistant"}, *({"content": text[at : at + 4]} for at in range(0, len(text), 4))]
-    return [*map(event, deltas), event({}, "stop"), b"data: [DONE]\n\n"]
+def chat_frames(text, model):
+    """The model `call` writes a tool call, and `padded` adds the random field that OpenAI's own servers send."""
+    pieces = [text[at : at + 4] for at in range(0, len(text), 4)]
+    deltas = [{"content": piece} for piece in pieces]
+    if model == "call":
+        deltas = [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in pieces]
+    frames = [
+        event(delta, obfuscation=secrets.token_hex(n % 7)) if model == "padded" else event(delta)
+        for n, delta in enumerate([{"role": "assistant"}, *deltas])
+    ]
+    return [*frames, event({}, "stop"), b"data: [DONE]\n\n"]
 
 
 @functools.cache
@@ -43,12 +84,13 @@ def messages_frames(text):
 
 async def upstream(request):
     """The first message scripts the reply: `[number, events, gap, loops]`."""
-    messages = json.loads(await request.content.read())["messages"]
+    body = json.loads(await request.content.read())
+    messages = body["messages"]
     number, events, gap, loops = json.loads(messages[0]["content"])
     response = web.StreamResponse(headers=SSE)
     await response.prepare(request)
     text = answer(number, events)
-    frames = messages_frames(text) if request.path.endswith("/messages") else chat_frames(text)
+    frames = messages_frames(text) if request.path.endswith("/messages") else chat_frames(text, body["model"])
     if loops and len(messages) == 1:
         frames = [event({"reasoning_content": BLOCK[at : at + 4]}) for at in range(0, len(BLOCK), 4)] * 1000
     with suppress(ConnectionError):

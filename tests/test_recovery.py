@@ -5,7 +5,7 @@ from output_loop_guard import Detector, Settings
 from output_loop_guard.conversation import MAX_CHARS, Conversation
 from output_loop_guard.recovery import LADDER, STEPS_TO_EARN_BACK, Recovery
 
-ENGLISH = Conversation(prompt="Fix the import.")
+ENGLISH = Conversation([("user", "Fix the import.")])
 THOUGHT = Detector("reasoning").feed(BLOCK * 99)
 
 
@@ -61,7 +61,7 @@ def test_only_the_same_material_earns_patience(second, delivered):
     ],
 )
 def test_the_notice_follows_the_human(prompt, chinese):
-    notice = Recovery(Settings()).trip(THOUGHT, Conversation(prompt=prompt)).notice
+    notice = Recovery(Settings()).trip(THOUGHT, Conversation([("user", prompt)])).notice
     assert notice.isascii() != chinese
     assert "loader" not in notice
 
@@ -72,7 +72,7 @@ def test_the_conversation_is_bounded():
             yield "tool", "x" * 50_000
             yield "user", "Start. " + "y" * 90_000 + " End."
 
-    conversation = Conversation.from_messages(endless())
+    conversation = Conversation(endless())
     assert len(conversation.context) <= MAX_CHARS["tool"] + 1
     assert len(conversation.prompt) == MAX_CHARS["user"]
     assert (conversation.prompt[:6], conversation.prompt[-4:]) == ("Start.", "End.")

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal, Self
+from functools import cached_property
+from typing import Literal
 
 Role = Literal["user", "tool"]
 
@@ -13,25 +13,35 @@ MAX_MESSAGES = 12
 """How many messages of each role are read."""
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
 class Conversation:
-    prompt: str = ""
-    """The human's latest messages, newest first. They can ask for repetition, or contain it."""
-    context: str = ""
-    """The latest tool results, newest first. They can only contain it."""
+    """Human messages and tool results. They are read on first use, which most replies never come to."""
 
-    @classmethod
-    def from_messages(cls, newest_first: Iterable[tuple[Role, str]]) -> Self:
-        """Read human messages and tool results, and stop at the limits. Pass nothing that the model wrote."""
+    def __init__(self, newest_first: Iterable[tuple[Role, str]] = ()) -> None:
+        """Pass nothing that the model wrote."""
+        self._unread = newest_first
+
+    @property
+    def prompt(self) -> str:
+        """The human's latest messages, newest first. They can ask for repetition, or contain it."""
+        return self._texts["user"]
+
+    @property
+    def context(self) -> str:
+        """The latest tool results, newest first. They can only contain it."""
+        return self._texts["tool"]
+
+    @cached_property
+    def _texts(self) -> dict[Role, str]:
         texts: dict[Role, list[str]] = {"user": [], "tool": []}
         room = dict(MAX_CHARS)
-        for role, text in newest_first:
+        for role, text in self._unread:
             if room[role] > 0 and text:
                 texts[role].append(clip(text, room[role]))
                 room[role] = room[role] - len(text) if len(texts[role]) < MAX_MESSAGES else 0
                 if max(room.values()) <= 0:
                     break
-        return cls(prompt="\n".join(texts["user"]), context="\n".join(texts["tool"]))
+        self._unread = ()
+        return {role: "\n".join(parts) for role, parts in texts.items()}
 
     @property
     def is_chinese(self) -> bool:

@@ -101,8 +101,7 @@ class Recovery:
         """A detector for one block of the next attempt."""
         return Detector(
             channel,
-            conversation.prompt,
-            context=conversation.context,
+            conversation,
             settings=self.settings,
             patience=1 if channel == "reasoning" else self._patience,
         )

@@ -37,7 +37,6 @@ T = TypeVar("T", httpx2.BaseTransport, httpx2.AsyncBaseTransport)
 
 # A pooled connection can be found dead. The SDK retries its own request then, but not ours.
 _DEAD_CONNECTION = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
-_NOT_FORWARDED = BODY_HEADERS | {MODE_HEADER, "accept-encoding"}
 _SDK_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
 
 
@@ -64,9 +63,9 @@ class _Guard(Generic[T]):
     def _inners(self) -> list[T]:
         return [self._given] if self._given else list(self._by_origin.values())
 
-    def _settings(self, request: httpx2.Request) -> WireSettings | None:
-        settings = self._relay.settings_for(request.method, request.url.path, request.headers)
-        return settings if dialect_for(request.url.path) else None
+    def _settings(self, request: httpx2.Request, path: str) -> WireSettings | None:
+        settings = self._relay.settings_for(request.method, path, request.headers)
+        return settings if dialect_for(path) else None
 
 
 class GuardTransport(_Guard[httpx2.BaseTransport], httpx2.BaseTransport):
@@ -74,10 +73,11 @@ class GuardTransport(_Guard[httpx2.BaseTransport], httpx2.BaseTransport):
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         inner = self._inner(request)
-        settings = self._settings(request)
-        exchange = settings and Exchange.start(settings, request.url.host, request.url.path, request.read())
+        settings = self._settings(request, path := request.url.path)
+        request = _without_mode(request)
+        exchange = settings and Exchange.start(settings, request.url.host, path, request.read())
         if not (exchange and exchange.request):
-            return inner.handle_request(_untouched(request))
+            return inner.handle_request(request)
         responses: list[httpx2.Response] = []
 
         def send(body: bytes) -> Upstream:
@@ -99,7 +99,7 @@ class GuardTransport(_Guard[httpx2.BaseTransport], httpx2.BaseTransport):
             return _response(200, responses[0], stream=_Stream(stream, responses[0]))
         for _ in stream:
             pass
-        return _whole(exchange, responses[-1]) or inner.handle_request(_untouched(request))
+        return _whole(exchange, responses[-1]) or inner.handle_request(request)
 
     def close(self) -> None:
         for inner in self._inners():
@@ -111,10 +111,11 @@ class AsyncGuardTransport(_Guard[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTra
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         inner = self._inner(request)
-        settings = self._settings(request)
-        exchange = settings and Exchange.start(settings, request.url.host, request.url.path, await request.aread())
+        settings = self._settings(request, path := request.url.path)
+        request = _without_mode(request)
+        exchange = settings and Exchange.start(settings, request.url.host, path, await request.aread())
         if not (exchange and exchange.request):
-            return await inner.handle_async_request(_untouched(request))
+            return await inner.handle_async_request(request)
         responses: list[httpx2.Response] = []
 
         async def send(body: bytes) -> AsyncUpstream:
@@ -136,11 +137,21 @@ class AsyncGuardTransport(_Guard[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTra
             return _response(200, responses[0], stream=_AsyncStream(stream, responses[0]))
         async for _ in stream:
             pass
-        return _whole(exchange, responses[-1]) or await inner.handle_async_request(_untouched(request))
+        return _whole(exchange, responses[-1]) or await inner.handle_async_request(request)
 
     async def aclose(self) -> None:
         for inner in self._inners():
             await inner.aclose()
+
+
+class _PlainResponse(httpx2.Response):
+    """Its body has no content encoding, so a stream skips the decoding layer, which costs as much as the guard."""
+
+    def iter_bytes(self, chunk_size: int | None = None) -> Iterator[bytes]:
+        return super().iter_bytes(chunk_size) if self.is_stream_consumed else self.iter_raw(chunk_size)
+
+    def aiter_bytes(self, chunk_size: int | None = None) -> AsyncGenerator[bytes]:
+        return super().aiter_bytes(chunk_size) if self.is_stream_consumed else self.aiter_raw(chunk_size)
 
 
 class _Stream(httpx2.SyncByteStream):
@@ -172,7 +183,7 @@ class _AsyncStream(httpx2.AsyncByteStream):
 
 
 def _decoded(response: httpx2.Response) -> Iterable[bytes]:
-    """The bare stream where there is nothing to decode: `iter_bytes` costs as much as the detector."""
+    """The bare stream, where there is nothing to decode."""
     plain = isinstance(response.stream, httpx2.SyncByteStream) and "content-encoding" not in response.headers
     return response.stream if plain else response.iter_bytes()  # type: ignore[return-value]
 
@@ -182,14 +193,21 @@ def _adecoded(response: httpx2.Response) -> AsyncIterable[bytes]:
     return response.stream if plain else response.aiter_bytes()  # type: ignore[return-value]
 
 
-def _untouched(request: httpx2.Request) -> httpx2.Request:
-    request.headers.pop(MODE_HEADER, None)
-    return request
+def _without_mode(request: httpx2.Request) -> httpx2.Request:
+    """A copy, if need be: the client makes a redirected request from its own."""
+    if MODE_HEADER not in request.headers:
+        return request
+    headers = _without(request.headers, frozenset({MODE_HEADER}))
+    return httpx2.Request(
+        request.method, request.url, headers=headers, stream=request.stream, extensions=request.extensions
+    )
 
 
 def _with_body(request: httpx2.Request, body: bytes, *, again: bool) -> httpx2.Request:
-    headers = _without(request.headers, _NOT_FORWARDED | FIRST_REQUEST_HEADERS if again else _NOT_FORWARDED)
-    headers += [(b"accept-encoding", b"identity"), (b"content-length", b"%d" % len(body))]
+    if body is request.content and not again:
+        return request
+    headers = _without(request.headers, BODY_HEADERS | FIRST_REQUEST_HEADERS if again else BODY_HEADERS)
+    headers.append((b"content-length", b"%d" % len(body)))
     stream = httpx2.ByteStream(body)
     return httpx2.Request("POST", request.url, headers=headers, stream=stream, extensions=request.extensions)
 
@@ -202,7 +220,8 @@ def _whole(exchange: Exchange, last: httpx2.Response) -> httpx2.Response | None:
 def _response(
     status: int, like: httpx2.Response, changes: Mapping[str, str] | None = None, **body: Any
 ) -> httpx2.Response:
-    response = httpx2.Response(status, headers=_without(like.headers, BODY_HEADERS), **body)
+    response = _PlainResponse(status, headers=_without(like.headers, BODY_HEADERS), extensions=like.extensions, **body)
+    response.headers.encoding = like.headers.encoding
     if changes:
         response.headers.update(changes)
     return response

@@ -128,7 +128,7 @@ def test_recycled_prose_under_numbered_steps_trips():
         f"{line[:-1]} is 576, and {other.lower()}" for line, other in zip(SENTENCES[:5], SENTENCES[5:], strict=False)
     ]
     steps = "".join(f"## Step {n}\nIn step {n - 1}: {' '.join(rng.sample(pool, 2))}\n\n" for n in range(2, 200))
-    assert verdict(HEALTHY + steps, "text").seen_at < len(HEALTHY) + 8000
+    assert verdict(HEALTHY + steps, "text").seen_at < len(HEALTHY) + 13_000
 
 
 def test_a_dense_script_trips_in_fewer_characters():

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import weakref
+from unittest import mock
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +14,7 @@ from wire_support import PATHS, streamed
 from output_loop_guard.testing import Reasoning, Reply, Request, Text, ToolCall, render
 from output_loop_guard.wire import Exchange, WireSettings, sse
 from output_loop_guard.wire.restated import Restated
+from output_loop_guard.wire.shape import Shape
 from output_loop_guard.wire.think import ThinkSplitter
 
 SSE = {"content-type": "text/event-stream"}
@@ -130,10 +133,24 @@ def test_only_restated_text_is_dropped(seed, start, sizes):
 _texts = st.sampled_from(["<think>", "</think>", "content", "m", '"', "\\", "a", "", "\ud83d", BLOCK * 4, '","x":"'])
 
 
-@given(dialects, st.lists(_texts, max_size=12))
-def test_frame_by_frame_is_the_same_as_all_at_once(dialect, texts):
+@given(dialects, st.lists(_texts | st.just(prose(200)), max_size=14), st.booleans(), st.none() | sizes, st.booleans())
+def test_the_short_cut_reads_as_the_dialect_does(dialect, texts, padded, sizes, stream):
     request = Request(index=0, method="POST", path="", headers={}, raw_body=b"", body={"model": "m"})
     events = render.chat_events if dialect == "chat" else render.messages_events
-    streams = [b"".join(events(Reply(Reasoning(), Text()), request, lambda block: iter(texts)))]
-    (one, first), (other, second) = relay(dialect, streams, None), relay(dialect, streams, [1 << 30])
-    assert (one, first.decisions) == (other, second.decisions)
+    frames = events(Reply(Reasoning(), Text(), ToolCall("", name="f")), request, lambda block: iter(texts))
+    if padded:
+        frames = [
+            frame.replace(b"}\n\n", b',"obfuscation":"%s"}\n\n' % (b"aZ9" * n)[: n % 31])
+            for n, frame in enumerate(frames)
+        ]
+    streams = [b"".join(frames)]
+    one, first = relay(dialect, streams, sizes, stream)
+    with mock.patch.object(Shape, "of", return_value=None):
+        other, second = relay(dialect, streams, None, stream)
+    assert (one, first.decisions, first.faults) == (other, second.decisions, 0)
+    assert stream or first.result() == second.result()
+
+
+def test_a_finished_exchange_is_freed_without_the_collector():
+    exchange = weakref.ref(relay("chat", [rendered("chat", [Text(prose(2000))], 4)], None)[1])
+    assert exchange() is None

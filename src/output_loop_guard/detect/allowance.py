@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from ..conversation import Conversation
 from .asks import Asks, read_asks
 from .evidence import Finding, Tail
 from .material import HAN, LETTERS, Material
@@ -17,8 +18,8 @@ _TOKEN = re.compile(f"[{HAN}]{{2}}|[A-Za-z]{{2,24}}|[{LETTERS}]{{1,24}}")
 
 
 class Allowance:
-    def __init__(self, prompt: str, context: str) -> None:
-        self._sources = (prompt, context)
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
         self._asks: Asks | None = None
         self._known: dict[tuple[str, int], float] = {}
 
@@ -33,7 +34,7 @@ class Allowance:
 
     def _measure(self, finding: Finding, sample: str) -> float:
         if self._asks is None:
-            self._asks = read_asks(self._sources[0])
+            self._asks = read_asks(self._conversation.prompt)
         asks = self._asks
         item_chars = min(finding.item_chars, MAX_ITEM_CHARS)
         count = asks.copies
@@ -49,8 +50,9 @@ class Allowance:
         if 4 * sum(len(token) * uses for token, uses in tokens.items()) < len(sample):
             probe = sample[:8]
             tokens = Counter({probe: sample.count(probe)})
+        sources = (self._conversation.prompt, self._conversation.context)
         lasts = sorted(
-            sum(source.count(token) for source in self._sources) * len(sample) / uses
+            sum(source.count(token) for source in sources) * len(sample) / uses
             for token, uses in tokens.most_common(12)
         )
         return lasts[len(lasts) // 3]

@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from typing import Any
 
-from ..conversation import MAX_CHARS, clip
+from ..conversation import Conversation
 from ..errors import SettingsError
 from ..settings import Settings
 from .allowance import Allowance
@@ -35,10 +35,10 @@ class Detector:
     """
 
     __slots__ = (
-        "_allowance",
         "_block_chars",
         "_blocks",
         "_channel",
+        "_conversation",
         "_credit",
         "_due",
         "_echo",
@@ -58,7 +58,7 @@ class Detector:
     def __init__(
         self,
         channel: Channel = "text",
-        prompt: str | None = None,
+        prompt: str | Conversation | None = None,
         *,
         context: str | None = None,
         settings: Settings = _DEFAULTS,
@@ -74,7 +74,11 @@ class Detector:
         self._channel = channel
         self._settings = settings
         self._patience = patience
-        self._allowance = Allowance(clip(prompt or "", MAX_CHARS["user"]), clip(context or "", MAX_CHARS["tool"]))
+        self._conversation = (
+            prompt
+            if isinstance(prompt, Conversation)
+            else Conversation([("user", prompt or ""), ("tool", context or "")])
+        )
         self._literal = has_literal_thresholds(settings)
         self._blocks: deque[str] = deque([""], maxlen=HISTORY_CHARS // BLOCK_CHARS)
         self._offset = 0  # where the last whole block ends
@@ -159,7 +163,7 @@ class Detector:
 
     def _inspect(self, rest: str) -> Loop | None:
         if self._inspector is None:
-            self._inspector = Inspector(self._channel, self._settings, self._allowance, self._patience)
+            self._inspector = Inspector(self._channel, self._settings, Allowance(self._conversation), self._patience)
         end = self._offset + len(rest)
         stale_chars = end - self._stale_from if self._credit else 0
         self._loop = self._inspector.inspect(Tail(self._blocks, rest, end, stale_chars, self._channel))

@@ -51,7 +51,7 @@ def aguard(
 class _Watch:
     def __init__(self, channel: Channel, prompt: str | None, settings: dict[str, Any]) -> None:
         self._recovery = Recovery(Settings.from_mapping(settings))
-        self._conversation = Conversation(prompt=prompt or "")
+        self._conversation = Conversation([("user", prompt or "")])
         self._detector = self._recovery.detector(channel, self._conversation)
         self._pieces: list[str] = []
         self._recorded = False

@@ -65,16 +65,18 @@ class Relay:
 
     def settings_for(self, method: str, path: str, headers: Mapping[str, str]) -> WireSettings | None:
         """The settings for a request, or `None` if it is not one to guard."""
-        mode = headers.get(MODE_HEADER, "on").strip().lower().replace("_", "-")
+        mode = headers[MODE_HEADER].strip().lower().replace("_", "-") if MODE_HEADER in headers else "on"
         if mode not in _MODES:
             raise SettingsError(f"the {MODE_HEADER} header must be one of {', '.join(_MODES)}")
         if method != "POST":
             return None
-        kind = "compressed requests" if "content-encoding" in headers else next(filter(path.endswith, _UNGUARDED), None)
-        if kind and kind not in self._told:
+        if not (path.endswith(_UNGUARDED) or "content-encoding" in headers):
+            return self._modes[mode]
+        kind = next(filter(path.endswith, _UNGUARDED), "compressed requests")
+        if kind not in self._told:
             self._told.add(kind)
             logger.warning("passing through unguarded: %s", kind)
-        return None if kind else self._modes[mode]
+        return None
 
     def pump(self, exchange: Exchange, upstream: Upstream, send: Callable[[bytes], Upstream]) -> Generator[bytes]:
         """Yield the client's stream, asking again as the exchange decides."""

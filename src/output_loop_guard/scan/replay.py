@@ -102,7 +102,7 @@ class Scanner:
                 if item.role == "user":
                     recovery.human_spoke()
                 continue
-            conversation = Conversation.from_messages([*inputs["user"], *inputs["tool"]])
+            conversation = Conversation([*inputs["user"], *inputs["tool"]])
             found = self._judge(item, recovery, conversation, report.file)
             totals = report.totals.setdefault(item.model or UNKNOWN_MODEL, Counter())
             totals["steps"] += 1

@@ -49,8 +49,7 @@ Frame = tuple[bytes, list[Part], Json | None, Ending | None]
 
 
 class Attempt:
-    def __init__(self, open_block: Callable[[Hashable, Channel], Block]) -> None:
-        self._open_block = open_block
+    def __init__(self) -> None:
         self._last: Block | None = None
         self.blocks: dict[Hashable, Block] = {}
         self.held: deque[Frame] = deque()
@@ -58,26 +57,23 @@ class Attempt:
         self.ending: Ending | None = None
         self.loop: tuple[Block, Loop] | None = None
 
-    def judge(self, piece: Piece) -> Part:
+    def judge(self, piece: Piece, open_block: Callable[[Hashable, Channel], Block]) -> Part:
+        """`open_block` is not kept: a reference cycle would leave each request's memory to the collector."""
         key, channel, text = piece
         block = self._last
         if block is None or block.key != key:
             if block and not block.whole:
                 block.cleared = block.size  # the model has moved on
-            block = self._last = self.blocks.get(key) or self.blocks.setdefault(key, self._open_block(key, channel))
+            block = self._last = self.blocks.get(key) or self.blocks.setdefault(key, open_block(key, channel))
         self.extend(block, text)
         return block, text, block.size
 
-    def extend(self, block: Block, text: str) -> bool:
-        """Judge more text of `block`, and say whether it is beyond suspicion."""
+    def extend(self, block: Block, text: str) -> None:
+        """Judge more text of `block`."""
         block.pieces.append(text)
-        block.size = size = block.size + len(text)
-        if detector := block.detector:
-            if loop := detector.feed(text):
-                self.loop = self.loop or (block, loop)
-                return False
-            return detector.safe >= size
-        return True
+        block.size += len(text)
+        if block.detector and (loop := block.detector.feed(text)):
+            self.loop = self.loop or (block, loop)
 
     def end(self, ending: Ending) -> None:
         self.ending = self.ending or ending

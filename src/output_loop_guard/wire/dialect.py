@@ -110,7 +110,10 @@ class Dialect(ABC):
 
 
 def dialect_for(path: str) -> type[Dialect] | None:
-    return next((dialect for dialect in _all() if path.rstrip("/").endswith(dialect.PATH)), None)
+    for dialect in _all():
+        if path.rstrip("/").endswith(dialect.PATH):
+            return dialect
+    return None
 
 
 @cache

@@ -19,7 +19,7 @@ from .body import Body
 from .cut import plan_cut
 from .dialect import BrokenReply, Dialect, Json, dialect_for
 from .follow_up import FollowUp
-from .quirks import Quirks, quirks_for
+from .quirks import NO_QUIRKS, quirks_for
 from .settings import WireSettings
 from .shape import Shape
 from .writer import Writer
@@ -55,12 +55,12 @@ class Exchange:
         self._settings = settings
         self._address = address
         self._recovery = recovery
-        self._conversation = Conversation.from_messages(
+        self._conversation = Conversation(
             pair for message in body.newest_messages() for pair in dialect.inputs(message)
         )
-        self._quirks = Quirks()
+        self._quirks = NO_QUIRKS
         self._writer = Writer(dialect)
-        self._attempt = Attempt(self._open_block)
+        self._attempt = Attempt()
         self._framer = sse.Framer()
         self._first_request = self.request
         self._follow_up = FollowUp(dialect, changes)
@@ -99,21 +99,18 @@ class Exchange:
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.request, self.stopped, self._status = None, False, status
         self._plain = None if is_event_stream(status, headers) else bytearray()
-        self._attempt, self._framer = Attempt(self._open_block), sse.Framer()
+        if self._writer.spliced:
+            self._attempt, self._framer = Attempt(), sse.Framer()
         self._quirks = quirks_for(self._address, self.model, headers.get("server", ""))
         if self._settings.thinking != "auto":
             self._quirks = dataclasses.replace(self._quirks, signed_thinking=self._settings.thinking == "signed")
 
     def feed(self, chunk: bytes) -> bytes:
-        if (shape := self._shape) and (text := shape.text_of(chunk)):
-            try:
-                if self._attempt.extend(shape.block, text):
-                    shape.block.sent = shape.block.size
-                    return chunk
-                self._shape = None
-                self._place((chunk, [(shape.block, text, shape.block.size)], None, None))
-            except Exception:
-                self._stand_aside(chunk, iter(()))
+        text = self._shape.take(chunk) if self._shape and not self._framer.rest else ""
+        if text is True:
+            return chunk
+        if text:
+            self._take(chunk, text, iter(()))
         elif self._plain is not None:
             self._plain += chunk
             self.stopped = len(self._plain) > self._settings.max_event_bytes
@@ -170,33 +167,53 @@ class Exchange:
         return data
 
     def _take_all(self, chunk: bytes) -> None:
-        self._shape = None
         frames = self._framer.feed(chunk)
         if len(chunk) + len(self._framer.rest) > self._settings.max_event_bytes:
             self._check_size(frames)
         unread = iter(frames)
         for frame in unread:
-            try:
-                self._take(frame, whole_chunk=frame is chunk)
-            except Exception:
-                self._stand_aside(frame, unread)
+            text = self._shape.take(frame) if self._shape else ""
+            if text is True:
+                self._out.append(frame)
+            else:
+                self._take(frame, text, unread)
             if self.stopped:
                 break
 
-    def _take(self, raw: bytes, *, whole_chunk: bool) -> None:
+    def _take(self, raw: bytes, text: str, unread: Iterator[bytes]) -> None:
+        """Judge a frame and place it. `text` is its one piece, if the shape could read it."""
+        attempt, shape = self._attempt, self._shape
+        try:
+            if shape and (passed := shape.close()):
+                attempt.extend(shape.block, passed)
+                shape.block.sent = shape.block.size
+            if shape and text:
+                attempt.extend(shape.block, text)
+                self._place((raw, [(shape.block, text, shape.block.size)], None, None))
+            else:
+                self._shape = self._read(raw)
+            if self._writer.spliced:
+                self._shape = None
+            elif self._shape and self.streaming and not (attempt.held or self._shape.block.whole):
+                self._shape.open()
+        except Exception:
+            self._stand_aside(raw, unread)
+
+    def _read(self, raw: bytes) -> Shape | None:
+        """Have the dialect read a frame. Return its shape, if the next one could be read by that."""
         attempt = self._attempt
         pieces, known, ending = self.dialect.read(raw)
-        parts = [attempt.judge(piece) for piece in pieces]
+        parts = [attempt.judge(piece, self._open_block) for piece in pieces] if pieces else []
         if ending == "error" and self._writer.spliced and not attempt.ending:
             self._retry_failed("the upstream sent an error")
-            return
+            return None
         if ending:
             attempt.end(ending)
         self._place((raw, parts, known, ending))
-        flowing = self.streaming and not (attempt.held or self._writer.spliced or known or ending)
-        if flowing and whole_chunk and len(parts) == 1 and self.dialect.steady:
-            block, text, _ = parts[0]
-            self._shape = Shape.of(raw, text, block) if text and not block.whole else None
+        if known or ending or len(parts) != 1 or not self.dialect.steady or self._writer.spliced:
+            return None
+        block, text, _ = parts[0]
+        return Shape.of(raw, text, block) if text else None
 
     def _place(self, frame: Frame) -> None:
         """Send a judged frame, hold it, or cut at it."""
@@ -270,7 +287,7 @@ class Exchange:
         attempt = self._attempt
         if self._judging and self._writer.spliced and not attempt.ending:
             self._retry_failed(type(error).__name__ if error else "the reply ended early")
-        else:
+        elif attempt.held or self._framer.rest:
             self._out += map(self._writer.write, attempt.release(everything=True))
             self._out.append(bytes(self._framer.rest))
 

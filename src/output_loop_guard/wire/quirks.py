@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,13 +15,14 @@ class Quirks:
     """Request fields that earn a 400."""
 
 
+NO_QUIRKS = Quirks()
 _SAMPLING = frozenset({"temperature", "frequency_penalty"})
 
 # The first match in "address model server" wins.
 _KNOWN = (
     # These serve their own models under any name, also Claude's.
     (r"\bllama\.cpp$", Quirks(prefill=True)),
-    (r"^\S*\bdeepseek\.com ", Quirks()),
+    (r"^\S*\bdeepseek\.com ", NO_QUIRKS),
     (r"^\S*\banthropic\.com |^\S* \S*claude", Quirks(signed_thinking=True, refuses=_SAMPLING)),
     (r"^\S* (\S*/)?(o\d|gpt-[5-9]|kimi-k2\.)", Quirks(refuses=_SAMPLING)),
     (r"^\S* (\S*/)?(gemini|grok)", Quirks(refuses=frozenset({"frequency_penalty"}))),
@@ -29,5 +31,9 @@ _KNOWN = (
 
 
 def quirks_for(address: str, model: str, server: str) -> Quirks:
-    subject = f"{address} {model[:200]} {server[:200]}".lower()
-    return next((quirks for pattern, quirks in _KNOWN if re.search(pattern, subject)), Quirks())
+    return _match(f"{address} {model[:200]} {server[:200]}".lower())
+
+
+@lru_cache
+def _match(subject: str) -> Quirks:
+    return next((quirks for pattern, quirks in _KNOWN if re.search(pattern, subject)), NO_QUIRKS)

@@ -1,6 +1,8 @@
 """A short cut for the usual frame, which differs from the one before only in its text."""
 
-from typing import Self
+import io
+import re
+from typing import Literal, Self
 
 import msgspec
 
@@ -8,14 +10,27 @@ from . import sse
 from .attempt import Block
 
 _decode_string = msgspec.json.Decoder(str).decode
+_PADDED = re.compile(rb'(.*"obfuscation": ?")[A-Za-z0-9]*("}\r?\n\r?\n)')
+"""OpenAI ends each frame with random characters, which hide the length of its text."""
+_MAX_PADDING_BYTES = 24
+"""Too few to hide another frame with text."""
+_UNWATCHED_CHARS = 4096
 
 
 class Shape:
-    __slots__ = ("_after", "_before", "_text", "block")
+    """Reads such frames, and lets them pass for as long as their block's detector would not look at them."""
+
+    __slots__ = ("_before", "_before_padding", "_end", "_passed", "_reach", "_room", "_start", "block")
 
     def __init__(self, before: bytes, after: bytes, block: Block) -> None:
-        self._before, self._after = before, after
-        self._text = slice(len(before), -len(after))
+        padded = b"obfuscation" in after and _PADDED.fullmatch(after)
+        self._before, self._start = before, len(before)
+        self._before_padding, self._end = padded.groups() if padded else (b"", after)
+        self._reach = -len(self._before_padding + self._end) - (_MAX_PADDING_BYTES if padded else 0)
+        self._room = 0
+        self._passed = io.StringIO(
+            " ", newline=""
+        )  # one buffer: keeping a small string for each frame slows the SDK around us
         self.block = block
 
     @classmethod
@@ -24,13 +39,26 @@ class Shape:
         parts = frame.split(sse.dumps(text))
         return cls(parts[0], parts[1], block) if len(parts) == 2 and parts[0].endswith((b":", b": ")) else None
 
-    def text_of(self, chunk: bytes) -> str:
-        """The text, if `chunk` is one frame of this shape."""
+    def open(self) -> None:
+        """The client has all of the block, so more may pass."""
+        self._room = self.block.detector.room if self.block.detector else _UNWATCHED_CHARS
+
+    def close(self) -> str:
+        """The text that has passed since `open`."""
+        passed = self._passed.getvalue()[: self._passed.tell()]
+        self._room = self._passed.seek(0)
+        return passed
+
+    def take(self, frame: bytes) -> str | Literal[True]:
+        """`True` if `frame` has passed. Else its text, which is empty unless it is one frame of this shape."""
+        if not (frame.startswith(self._before) and frame.endswith(self._end)):
+            return ""
+        stop = frame.rfind(self._before_padding, self._reach) if self._before_padding else self._reach
         try:
-            return (
-                _decode_string(chunk[self._text])
-                if chunk.startswith(self._before) and chunk.endswith(self._after)
-                else ""
-            )
+            text = _decode_string(frame[self._start : stop])
         except ValueError:
             return ""
+        if len(text) >= self._room:
+            return text
+        self._room -= self._passed.write(text)
+        return True

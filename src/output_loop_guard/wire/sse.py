@@ -23,8 +23,7 @@ class Framer:
     def feed(self, chunk: bytes) -> list[bytes]:
         rest = self.rest
         if not rest and 13 not in chunk:  # no carriage return
-            end = chunk.find(b"\n\n") + 2
-            if end == len(chunk) > 1:
+            if chunk.find(b"\n\n") + 2 == len(chunk) > 1:
                 return [chunk]
             *frames, last = chunk.split(b"\n\n")
             rest += last
@@ -63,6 +62,7 @@ def decode(frame: bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
 
 
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def payload(frame: bytes) -> dict[str, Any] | None:
@@ -70,7 +70,7 @@ def payload(frame: bytes) -> dict[str, Any] | None:
 
 
 def dumps(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    return _ENCODER.encode(value).encode(errors="backslashreplace")
 
 
 def encode(value: object, event: str | None = None) -> bytes:

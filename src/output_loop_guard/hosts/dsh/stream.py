@@ -34,7 +34,7 @@ class Stream:
         """Trips that are not yet in the journal."""
         self.looped = False
         self._opened = opened
-        self._conversation = Conversation.from_messages((role, text) for role, _, text in opened["messages"])
+        self._conversation = Conversation((role, text) for role, _, text in opened["messages"])
         self._open: dict[int, _Block] = {}
         self._has_call = False
 

@@ -1,6 +1,7 @@
 """OpenAI Chat Completions, with reasoning in `reasoning_content`, `reasoning`, `reasoning_details` or `<think>`."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -59,7 +60,7 @@ class Chat(Dialect):
         self.wants_document = body.section("response_format").get("type") in ("json_object", "json_schema")
         self._inline = False
         # What the client has.
-        self.head: Json | None = None
+        self.first_frame = b""
         self.in_think = False
         self._calls_sent = 0
         self.begin_attempt()
@@ -105,9 +106,11 @@ class Chat(Dialect):
         self._call_numbers: dict[Hashable, int] = {}
 
     def read(self, frame: bytes) -> Reading:
+        if b"[DONE]" in frame and sse.data_of(frame) == b"[DONE]":
+            return (), None, "done"
         chunk = sse.decode(frame, _DECODER)
         if chunk is None:
-            return ((), None, "done") if sse.data_of(frame) == b"[DONE]" else NOTHING
+            return NOTHING
         if not chunk.choices:
             return ((), None, "error") if chunk.error else NOTHING
         pieces: list[Piece] = []
@@ -115,7 +118,7 @@ class Chat(Dialect):
         ending: Ending | None = None
         if self._first:
             self._first = False
-            known = {"head": _head(sse.payload(frame) or {})}
+            known = {"first_frame": frame}
         for choice in chunk.choices:
             delta, number = choice.delta or _NO_DELTA, choice.index
             # Servers mirror one text in several fields, so only the first counts.
@@ -167,11 +170,17 @@ class Chat(Dialect):
                 choice["finish_reason"] = None
             delta = choice["delta"] = choice.get("delta") or {}
             self._write_delta(delta, texts, ending=bool(choice.get("finish_reason")))
-            if self.head is None:
-                self.head, delta["role"] = _head(chunk), "assistant"
+            if not self.first_frame:
+                self.first_frame, delta["role"] = frame, "assistant"
             if not (delta or choice.get("finish_reason") or chunk.get("usage")):
                 return b""
-        return sse.encode(chunk | (self.head or {}))
+        return sse.encode(chunk | (self._head if self.first_frame else {}))
+
+    @cached_property
+    def _head(self) -> Json:
+        """The fields that name the client's message."""
+        chunk = sse.payload(self.first_frame) or {}
+        return {key: chunk[key] for key in ("id", "created", "model") if key in chunk}
 
     def _write_delta(self, delta: Json, texts: Mapping[Hashable, str], *, ending: bool) -> None:
         delta.pop("role", None)
@@ -240,10 +249,6 @@ class Chat(Dialect):
                 call.pop("index", None)
                 message["content"] = message["content"] or None
         return reply | {"object": "chat.completion", "choices": [choices[number] for number in sorted(choices)]}
-
-
-def _head(chunk: Json) -> Json:
-    return {key: chunk[key] for key in ("id", "created", "model") if key in chunk}
 
 
 class _Parts(list[str]):
