@@ -74,6 +74,11 @@ def read(path: Path) -> Iterator[dict[str, Any]]:
                     logger.warning("%s, line %d: skipped, not a version %d trip", file, number, VERSION)
 
 
+def open_private(name: str, flags: int) -> int:
+    """An `opener` for a file that holds conversation text."""
+    return os.open(name, flags, 0o600)
+
+
 def _older(path: Path) -> Path:
     return path.with_name(path.name + ".1")
 
@@ -85,7 +90,7 @@ def _append(path: Path, line: bytes) -> None:
     with FileLock(path.with_name(path.name + ".lock"), timeout=LOCK_SECONDS, mode=0o600):
         if path.exists() and path.stat().st_size + len(line) > MAX_FILE_BYTES:
             path.replace(_older(path))
-        with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "a+b", opener=open_private) as file:
             file.seek(max(file.tell() - 1, 0))
             torn = file.read(1) not in (b"", b"\n")  # as a full disk leaves it
             file.write(b"\n" * torn + line)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from ..detect import CHANNELS
 from ..errors import GuardError
+from ..journal import open_private
 from ..scan.files import LOG_NAMES, find_jobs, scan_all, usual_homes
 from ..scan.page import Page, draw
 from ..scan.replay import Job, Report, Scanner
@@ -68,8 +69,7 @@ def run(args: argparse.Namespace) -> int:
     if totals.files and not args.json:
         print(format_table([HEADINGS, *totals.rows()]), totals.summary(), sep="\n\n")
     if args.html:
-        # The page holds conversation text, so it is as private as the logs.
-        with open(args.html, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(args.html, "w", encoding="utf-8", opener=open_private) as file:
             file.write(page.render(totals, problems))
     return 2 if problems else 1 if totals.all["loops"] else 0
 

@@ -7,10 +7,11 @@ from itertools import chain
 
 from ..detect import Channel
 from ..errors import GuardError
+from ..wire.body import parse
 from .model import Item, Output, Step
 from .readers import READERS, TOOL_READERS
 from .readers.base import Reader, split_think
-from .source import MAX_LINE_BYTES, parse
+from .source import MAX_LINE_BYTES
 
 MAX_TEXT_BYTES = MAX_LINE_BYTES
 """A plain text file is one reply."""

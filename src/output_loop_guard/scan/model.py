@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..conversation import Role
 from ..detect import Channel
-
-Json = dict[str, Any]
 
 
 @dataclass(slots=True)

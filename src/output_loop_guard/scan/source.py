@@ -1,13 +1,10 @@
 """Reads a log's lines: plain or zstd, whole or torn, within stated limits."""
 
 import io
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-
-import msgspec
 
 from ..compression import zstd
 from ..errors import GuardError
@@ -91,14 +88,3 @@ class _Chunks(io.RawIOBase):
 def opened(name: str) -> Iterator[io.BufferedReader]:
     with ExitStack() as stack:
         yield sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))  # type: ignore[misc]
-
-
-def parse(line: bytes) -> Any:
-    """Raises `ValueError` unless `line` is JSON."""
-    try:
-        try:
-            return msgspec.json.decode(line)
-        except ValueError:
-            return json.loads(line.decode())  # it takes a lone surrogate and NaN, which logs do hold
-    except RecursionError as error:
-        raise ValueError("nested too deeply") from error

@@ -30,14 +30,14 @@ class Body:
             self._messages = _ITEMS.decode(self._fields.get("messages", b"null"))
 
     def get(self, key: str) -> Any:
-        return _parse(self._fields[key]) if key in self._fields else None
+        return parse(self._fields[key]) if key in self._fields else None
 
     def section(self, key: str) -> dict[str, Any]:
         return value if isinstance(value := self.get(key), dict) else {}
 
     def newest_messages(self) -> Iterator[dict[str, Any]]:
         for raw in reversed(self._messages[-MAX_MESSAGES_READ:]):
-            if isinstance(message := _parse(raw), dict):
+            if isinstance(message := parse(raw), dict):
                 yield message
 
     def changed(self, changes: Mapping[str, object], added: Sequence[object] = (), *, drop_last: bool = False) -> bytes:
@@ -53,8 +53,12 @@ def _raw(value: object) -> msgspec.Raw:
     return msgspec.Raw(sse.dumps(value))
 
 
-def _parse(raw: msgspec.Raw) -> Any:
+def parse(data: bytes | msgspec.Raw) -> Any:
+    """Raises `ValueError` unless `data` is JSON."""
     try:
-        return msgspec.json.decode(raw)
-    except ValueError:
-        return json.loads(bytes(raw))
+        try:
+            return msgspec.json.decode(data)
+        except ValueError:
+            return json.loads(str(data, "utf-8"))  # it takes a lone surrogate and NaN, which clients do write
+    except RecursionError as error:
+        raise ValueError("nested too deeply") from error

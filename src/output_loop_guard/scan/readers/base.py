@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ...detect import Channel
 from ...wire import sse
-from ...wire.dialect import text_of
+from ...wire.dialect import Json, text_of
 from ...wire.think import ThinkSplitter
-from ..model import Input, Item, Json, Output, Step
+from ..model import Input, Item, Output, Step
 
 
 class Reader(ABC):

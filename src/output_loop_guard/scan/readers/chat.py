@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ...detect import CHANNELS
-from ...wire.dialect import text_of
-from ..model import Input, Item, Json
+from ...wire.dialect import Json, text_of
+from ..model import Input, Item
 from .base import Reader, name_of, output, outputs_of
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..model import Item, Json
+from ...wire.dialect import Json
+from ..model import Item
 from .base import Reader, name_of, outputs_of
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...wire.dialect import text_of
-from ..model import Input, Item, Json
+from ...wire.dialect import Json, text_of
+from ..model import Input, Item
 from .base import Reader, arguments, name_of, output
 
 

@@ -12,8 +12,8 @@ from itertools import accumulate
 from ...errors import GuardError
 from ...hosts.dsh import ROW_ID
 from ...hosts.dsh.stream import CHANNELS, ERROR_CODE
-from ...wire.dialect import text_of
-from ..model import Input, Item, Json, Output, Step
+from ...wire.dialect import Json, text_of
+from ..model import Input, Item, Output, Step
 from .base import Reader, name_of, output
 
 NEWEST_VERSION = 4
