@@ -93,7 +93,8 @@ class Bench:
 
     def guarded(self, first, notice, ladder, live=False):
         settings = WireSettings(notice=notice, journal="off")
-        body = json.dumps(self.body(first["prompt"], seed=self.args.seed, max_tokens=self.args.guarded_tokens)).encode()
+        seed = zlib.crc32(first["prompt"].encode(), self.args.seed) >> 1  # one seed for all would draw the same numbers
+        body = json.dumps(self.body(first["prompt"], seed=seed, max_tokens=self.args.guarded_tokens)).encode()
         exchange = Exchange.start(settings, self.url.host, self.url.path, body, Recovery(settings, ladder))
         attempts = []
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from samples import BLOCK, OPENING, prose
 from scripts import ANSWER, LOOPS, call, history
-from wire_support import API_ERRORS, PATHS, ask, chat_stream, connect, pieces, streamed
+from wire_support import API_ERRORS, ask, chat_stream, connect, pieces, streamed
 
 from output_loop_guard import journal
 from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text, render
@@ -223,7 +223,7 @@ def test_the_header_switches_the_guard(host, mode, trips, journal_path):
 def test_the_header_holds_across_a_redirect(host):
     moved = Raw([], status=307, headers={"location": "/v2/chat/completions"})
     with ScriptedModel([moved, Reply(Text(BLOCK * 99))]) as model, connect(host, model.url) as http:
-        reply = http.post(PATHS["chat"], **streamed(), headers={"x-loop-guard": "off"}, follow_redirects=True)
+        reply = http.post(**streamed(), headers={"x-loop-guard": "off"}, follow_redirects=True)
     assert (reply.status_code, len(model.requests)) == (200, 2)
 
 

@@ -42,8 +42,8 @@ FORMAL_SHARE = {"reasoning": 0.15, "text": 0.15, "tool": 0.0}
 """Code and labels repeat their lines by nature, most of all in a file."""
 
 MOVES_FACTOR = 10
-TRACE_CHARS = 3000
-"""How far before a score's start the first copies are looked for."""
+NEWS_FACTOR = 6
+"""A loop reaches back over a new sentence only if this many times as much before it is recycled."""
 MAX_SENTENCE_CHARS = 2000
 MAX_REMEMBERED = 2048
 
@@ -178,18 +178,22 @@ class Sentences:
 def trace_back(tail: Tail, finding: Finding) -> None:
     """Move the start back over the first copies, and keep only those."""
     reach = tail.end - finding.start
-    if reach + TRACE_CHARS > HISTORY_CHARS:
+    if reach + NEAR_CHARS > HISTORY_CHARS:
         return
-    text = tail.last(reach + TRACE_CHARS)
+    text = tail.last(reach + NEAR_CHARS)
     before = speech.split(text[:-reach])
     looped = {piece.strip() for piece in speech.split(text[-reach:])}
     said = Counter(piece.strip() for piece in before)
+    longest = max(map(len, looped))
+    short_chars = max(SHORT_CHARS, longest) if longest <= FILLER_CHARS else SHORT_CHARS
 
     def recycled_chars(piece: str) -> int:
         sentence = piece.strip()
-        recycled = sentence in looped or (said[sentence] > 1 and len(sentence) <= FILLER_CHARS)
-        # A short sentence may be one of the pool that has not come back yet.
-        return len(piece) if recycled else -len(piece) // (3 if len(sentence) <= SHORT_CHARS else 1)
+        short = len(sentence) <= short_chars
+        if sentence in looped or (short and said[sentence] > 1):
+            return len(piece)
+        # A short sentence may be one of the pool that has not come back yet. A long one is work, and must be kept.
+        return -len(piece) // 2 if short else -NEWS_FACTOR * len(piece)
 
     # The loop reaches as far back as recycled text outweighs the rest.
     totals = list(accumulate(map(recycled_chars, reversed(before)), initial=0))

@@ -53,7 +53,8 @@ class FollowUp:
         prefill = decision.rung.prefill and quirks.prefill and looped.channel == "text" and not document
         self._retry = Retry(
             reasoning=well_formed(self._reasoning),
-            text=well_formed(text),
+            # A token begins with its space, so a model that must go on after one writes nonsense.
+            text=well_formed(text.rstrip() if prefill else text),
             notice=None if prefill else decision.notice,
             rung=decision.rung,
             refused=quirks.refuses | (self._retry.refused if self._retry else frozenset()),
