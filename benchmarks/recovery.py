@@ -26,25 +26,21 @@ from output_loop_guard.wire.restated import new_part
 
 PLAIN = "You are repeating yourself. Continue."
 FINISH = "Your reply began to repeat and was cut off. Finish it now, in a few new sentences."
-
-
-def rung(temperature=None, penalty=None, prefill=False):
-    return Rung(min_temperature=temperature, min_frequency_penalty=penalty, prefill=prefill)
-
+HOT = Rung(min_temperature=1.0)
+PENALISED = dataclasses.replace(HOT, min_frequency_penalty=0.5, whole_reply_penalty=True)
+WHOLE_REPLY = dataclasses.replace(PENALISED, penalty_tokens=4096)
 
 WAYS = {
-    "plain": (PLAIN, [rung()]),
-    "notice": (None, [rung()]),
-    "notice-p0.5": (None, [rung(penalty=0.5)]),
-    "notice-t0.7-p0.5": (None, [rung(0.7, 0.5)]),
-    "notice-t1": (None, [rung(1.0)]),
-    "notice-t1-p0.5": (None, [rung(1.0, 0.5)]),
-    "finish-t1-p0.5": (FINISH, [rung(1.0, 0.5)]),
-    "prefill-t0.7-p0.5": (None, [rung(0.7, 0.5, prefill=True)]),
-    "prefill-t1": (None, [rung(1.0, prefill=True)]),
-    "prefill-t1-p0.5": (None, [rung(1.0, 0.5, prefill=True)]),
     "default": (None, LADDER),
-    "default-without-prefill": (None, [dataclasses.replace(step, prefill=False) for step in LADDER]),
+    "plain": (PLAIN, [Rung()]),
+    "notice": (None, [Rung()]),
+    "temperature": (None, [HOT]),
+    "cooler": (None, [dataclasses.replace(PENALISED, min_temperature=0.7)]),
+    "finish-notice": (FINISH, [PENALISED]),
+    "prefill": (None, [dataclasses.replace(PENALISED, prefill=True)]),
+    "penalty-64": (None, [dataclasses.replace(PENALISED, penalty_tokens=64)]),
+    "penalty-whole": (None, [WHOLE_REPLY]),
+    "no-window": (None, [HOT, WHOLE_REPLY]),  # what the default ladder comes to on servers other than llama.cpp
 }
 
 
@@ -142,6 +138,8 @@ def main():
     parser.add_argument("--model", default="default")
     parser.add_argument("--max-tokens", type=int, default=1024, help="for the unguarded run")
     parser.add_argument("--guarded-tokens", type=int, default=3072, help="for each guarded attempt")
+    parser.add_argument("--loops", type=int, help="use only this many of the looping prompts")
+    parser.add_argument("--healthy", type=int, default=20, help="compare this many healthy answers")
     parser.add_argument("--parallel", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a folder for the answers; unguarded ones in it are used again")
@@ -154,6 +152,7 @@ def main():
         runs = list(pool.map(bench.unguarded, prompts))
         looping = [run for run in runs if run["finish"] == "length" and repeats(run["text"])]
         print(f"{len(looping)} of {len(runs)} prompts loop unguarded, each to the limit of {args.max_tokens} tokens.\n")
+        looping = looping[: args.loops]
         print("| Way | End cleanly | Not cut | Mean tokens | Restate |\n|---|--:|--:|--:|--:|")
         for way in args.ways if looping else ():
             results = list(pool.map(lambda run, way=way: bench.guarded(run, *WAYS[way]), looping))
@@ -163,7 +162,7 @@ def main():
             print(f"| {way} | {clean} of {len(results)} | {missed} | {tokens:.0f} | {restated} |", flush=True)
             if args.keep:
                 (args.keep / f"{args.prompts.stem} {way} {args.seed}.json").write_text(json.dumps(results, indent=1))
-    if healthy := [run["prompt"] for run in runs if run["finish"] == "stop" and args.ways]:
+    if healthy := [run["prompt"] for run in runs if run["finish"] == "stop"][: args.healthy]:
         args.llama = runs[0]["headers"].get("server") == "llama.cpp"
         same = [result for result in map(bench.identical, healthy) if result is not None]
         print(f"\n{sum(same)} of {len(same)} healthy answers are identical through the guard.")

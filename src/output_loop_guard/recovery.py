@@ -8,6 +8,7 @@ from typing import Literal
 
 from .conversation import Conversation
 from .detect import Channel, Detector, Loop
+from .detect.material import Material, material_of
 from .notices import notice_for
 from .settings import Settings
 
@@ -27,6 +28,10 @@ class Rung:
     """Have the model continue its own healthy text, with no notice, where the upstream allows it."""
     min_temperature: float | None = None
     min_frequency_penalty: float | None = None
+    penalty_tokens: int = 256
+    """How far back the penalty counts, where the upstream can be told."""
+    whole_reply_penalty: bool = False
+    """Also send the penalty where it counts the whole reply, although a long one may then drift into nonsense."""
     less_thinking: bool = False
     """Lower the effort. Never turn thinking off: DeepSeek rejects a later step that has a gap in it."""
 
@@ -44,8 +49,8 @@ class Rung:
 
 
 LADDER = (
-    Rung(prefill=True, min_temperature=1.0, min_frequency_penalty=0.5),
-    Rung(min_temperature=1.0, min_frequency_penalty=0.5, less_thinking=True),
+    Rung(min_temperature=1.0, min_frequency_penalty=0.5),
+    Rung(prefill=True, min_temperature=1.0, min_frequency_penalty=0.5, whole_reply_penalty=True, less_thinking=True),
 )
 """The first retry takes the first rung. The top rung is saved for the last of several retries."""
 
@@ -126,8 +131,8 @@ class Recovery:
             self._charge(loop)
         top = len(self._ladder) - 1
         rung = self._ladder[top if 1 < attempt >= budget else min(attempt - 1, max(top - 1, 0))]
-        if document or loop.channel == "tool" or self._patience > 1:
-            # JSON repeats its tokens by nature, and so does an answer that the model insists on.
+        if document or loop.channel == "tool" or self._patience > 1 or material_of(loop.excerpt) is Material.DATA:
+            # JSON and grids repeat their tokens by nature, and so does an answer that the model insists on.
             rung = dataclasses.replace(rung, min_frequency_penalty=None)
         return Decision(
             action=action,

@@ -9,6 +9,7 @@ from wire_support import API_ERRORS, ask, chat_stream, connect, pieces, streamed
 
 from output_loop_guard import journal
 from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text, render
+from output_loop_guard.wire.dialect import text_of
 
 LINE = BLOCK.splitlines()[0]
 DONE = {"chat": "stop", "messages": "end_turn"}
@@ -252,8 +253,8 @@ def test_a_retry_on_a_dead_connection_is_sent_again(host):
 @pytest.mark.parametrize(
     ("channel", "tools", "penalties"),
     [
-        ("reasoning", [], [0.5, 0.5]),
-        ("text", [], [0.5, None]),
+        ("reasoning", [], [None, 0.5]),
+        ("text", [], [None] * 2),
         ("tool", [], [None] * 2),
         ("reasoning", [{}], [None] * 2),
     ],
@@ -263,14 +264,41 @@ def test_no_penalty_where_it_could_spoil_the_output(channel, tools, penalties):
     assert [request.body.get("frequency_penalty") for request in requests[1:]] == penalties
 
 
-@dialects
-def test_a_server_that_continues_a_prefill_gets_one_and_then_a_notice(dialect):
+def test_no_penalty_after_a_grid():
+    _, (_, retry) = run(llama("chat", [Reply(Text(loop="0 0 0 0 0 0 0 0\n")), ANSWER]), "chat")
+    assert "frequency_penalty" not in retry.body
+
+
+def llama(dialect, replies):
     def script(request):
+        reply = replies[request.index]
+        if isinstance(reply, Raw):
+            return reply
         events = render.chat_events if dialect == "chat" else render.messages_events
-        reply = LOOPS["text"] if request.index < 2 else ANSWER
         headers = {"content-type": "text/event-stream", "server": "llama.cpp"}
         return Raw(events(reply, request, lambda block: block.pieces(4)), headers=headers)
 
-    answer, requests = run(script, dialect, stream=False)
-    assert [request.body["messages"][-1]["role"] for request in requests] == ["user", "assistant", "user"]
+    return script
+
+
+@pytest.mark.parametrize(("asked", "sent"), [({}, 256), ({"repeat_last_n": 32}, 32)])
+def test_a_penalty_that_can_be_limited_comes_with_the_first_retry(asked, sent):
+    _, (_, retry) = run(llama("chat", [LOOPS["text"], ANSWER]), "chat", extra_body=asked)
+    assert (retry.body["frequency_penalty"], retry.body["repeat_last_n"]) == (0.5, sent)
+
+
+@dialects
+def test_the_last_retry_is_a_prefill_that_ends_on_a_word(dialect):
+    replies = [LOOPS["text"], LOOPS["text"], Reply(Text("\n  All done."))]
+    answer, requests = run(llama(dialect, replies), dialect, stream=False)
+    assert [request.body["messages"][-1]["role"] for request in requests] == ["user", "user", "assistant"]
+    assert text_of(requests[-1].body["messages"][-1]["content"]) == (OPENING + BLOCK).rstrip()
+    assert answer.text == OPENING + BLOCK + "  All done."
+
+
+@dialects
+def test_a_refused_prefill_becomes_a_notice(dialect):
+    refusal = Raw([b'{"error": "no prefill here"}'], status=400)
+    answer, requests = run(llama(dialect, [LOOPS["text"], LOOPS["text"], refusal, ANSWER]), dialect, stream=False)
+    assert [request.body["messages"][-1]["role"] for request in requests[2:]] == ["assistant", "user"]
     assert answer.text == OPENING + BLOCK + "All done."

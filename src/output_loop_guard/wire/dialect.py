@@ -40,6 +40,7 @@ class Retry:
     """`None` for a prefill."""
     rung: Rung
     refused: frozenset[str]
+    penalty_window: str | None
 
 
 class Dialect(ABC):

@@ -25,7 +25,7 @@ class FollowUp:
     def __init__(self, dialect: Dialect, changes: Json) -> None:
         self._dialect = dialect
         self._changes = changes
-        self._reasoning = ""
+        self._reasoning = self._notice = ""
         self._retry: Retry | None = None
         self.text = ""
         """The healthy visible text of all attempts."""
@@ -46,7 +46,7 @@ class FollowUp:
 
         if not quirks.signed_thinking:
             self._reasoning += new_part(self._reasoning, attempt.text("reasoning", healthy))
-        text = self.text + new_part(self.text, attempt.text("text", healthy))
+        text = self.text + new_part(self.text, attempt.text("text", healthy), spaced=not self.prefills)
         self.text = "" if document else text
         if looped.channel == "tool":
             text = f"{text}\n{unfinished_call(self._dialect.tool_names[looped.key], looped.text[:keep])}".lstrip()
@@ -58,13 +58,15 @@ class FollowUp:
             notice=None if prefill else decision.notice,
             rung=decision.rung,
             refused=quirks.refuses | (self._retry.refused if self._retry else frozenset()),
+            penalty_window=quirks.penalty_window,
         )
+        self._notice = decision.notice
         return self._dialect.retry_request(self._retry, self._changes)
 
     def without_refused(self, error_body: bytes) -> bytes | None:
-        """The last request again, less the optional fields that the upstream's refusal names."""
+        """The last request again: with no prefill, and less the optional fields that the refusal names."""
         named = {name for name in _OPTIONAL_FIELDS if name.encode() in error_body}
-        if self._retry is None or named <= self._retry.refused:
+        if self._retry is None or (named <= self._retry.refused and not self.prefills):
             return None
-        self._retry = dataclasses.replace(self._retry, refused=self._retry.refused | named)
+        self._retry = dataclasses.replace(self._retry, notice=self._notice, refused=self._retry.refused | named)
         return self._dialect.retry_request(self._retry, self._changes)

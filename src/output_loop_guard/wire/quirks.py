@@ -11,6 +11,8 @@ class Quirks:
     """Its thinking is a summary, signed over the request: a notice that the client never stores breaks the replay."""
     prefill: bool = False
     """It continues a trailing assistant message. Others answer afresh, or with a 400."""
+    penalty_window: str | None = None
+    """The request field that says how many tokens its penalties count. Others count the whole reply."""
     refuses: frozenset[str] = frozenset()
     """Request fields that earn a 400."""
 
@@ -21,7 +23,7 @@ _SAMPLING = frozenset({"temperature", "frequency_penalty"})
 # The first match in "address model server" wins.
 _KNOWN = (
     # These serve their own models under any name, also Claude's.
-    (r"\bllama\.cpp$", Quirks(prefill=True)),
+    (r"\bllama\.cpp$", Quirks(prefill=True, penalty_window="repeat_last_n")),
     (r"^\S*\bdeepseek\.com ", NO_QUIRKS),
     (r"^\S*\banthropic\.com |^\S* \S*claude", Quirks(signed_thinking=True, refuses=_SAMPLING)),
     (r"^\S* (\S*/)?(o\d|gpt-[5-9]|kimi-k2\.)", Quirks(refuses=_SAMPLING)),

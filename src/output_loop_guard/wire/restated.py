@@ -14,7 +14,7 @@ class Restated:
     """Holds the continuation back while it follows `seen`, then lets the new part through."""
 
     def __init__(self, seen: str, resume_at: int, *, spaced: bool = True) -> None:
-        """`resume_at` is where the model was told that `seen` ends. `spaced` puts a space at a bare seam."""
+        """`resume_at` is where the model was told that `seen` ends. `spaced` is for a new turn, not a prefill."""
         self._seen = seen
         self._starts = (len(seen) - len(seen.lstrip()), len(seen) - len(seen[resume_at:].lstrip()))
         self._spaced = spaced
@@ -58,7 +58,9 @@ class Restated:
         if overlap and overlap >= drop:
             return held[overlap:]
         new = held[drop:] if drop >= MIN_OVERLAP_CHARS else self._held
-        bare = self._spaced and new[:1].isalnum() and seen[-1].isascii() and not seen[-1].isspace()
+        if not self._spaced:  # a prefill was sent without the whitespace at its end
+            return new[_common_length(seen, len(seen.rstrip()), new) :]
+        bare = new[:1].isalnum() and seen[-1].isascii() and not seen[-1].isspace()
         return " " * bare + new
 
 
@@ -67,6 +69,6 @@ def _common_length(seen: str, at: int, held: str) -> int:
     return next((n for n, (one, other) in enumerate(zip(rest, held, strict=False)) if one != other), len(rest))
 
 
-def new_part(seen: str, text: str) -> str:
-    restated = Restated(seen, len(seen))
+def new_part(seen: str, text: str, *, spaced: bool = True) -> str:
+    restated = Restated(seen, len(seen), spaced=spaced)
     return restated.feed(text) + restated.flush()

@@ -79,12 +79,16 @@ class Chat(Dialect):
 
     def retry_request(self, retry: Retry, changes: Json) -> bytes:
         rung, body = retry.rung, self.body
-        penalty = None if body.get("tools") else rung.min_frequency_penalty  # it would spoil a file being written
-        ladder = {
+        # With tools, a penalty would spoil a file being written.
+        applies = not body.get("tools") and (retry.penalty_window or rung.whole_reply_penalty)
+        penalty = rung.min_frequency_penalty if applies else None
+        ladder: Json = {
             "temperature": rung.temperature(body.get("temperature")),
             "frequency_penalty": penalty and max(penalty, body.get("frequency_penalty") or 0),
             "reasoning_effort": rung.effort(body.get("reasoning_effort")),
         }
+        if penalty and retry.penalty_window and body.get(retry.penalty_window) is None:
+            ladder[retry.penalty_window] = rung.penalty_tokens
         changes = changes | {key: value for key, value in ladder.items() if value and key not in retry.refused}
         last = next(body.newest_messages(), {})
         prefilled = last.get("role") == "assistant" and not last.get("tool_calls")
