@@ -5,6 +5,7 @@ python benchmarks/detector.py CORPUS
 
 import random
 import sys
+import sysconfig
 import time
 from functools import partial
 from pathlib import Path
@@ -43,6 +44,8 @@ def main():
 
     text = partial(Detector, "text")
     inputs = {name: getattr(samples, name)(10_000_000) for name in ("prose", "chinese", "code", "grid")}
+    modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    inputs["python"] = ("".join(path.read_text(encoding="utf-8") for path in modules) * 4)[:10_000_000]
     inputs["moves"] = "".join(random.Random(0).choices(["U\n", "D\n", "L\n", "R\n"], k=5_000_000))
     rows = []
     for name, whole in inputs.items():
@@ -56,7 +59,7 @@ def main():
     print(f"A reply of 100 characters: {nanoseconds(text, [inputs['prose'][:100]] * 2000, 4) / 10:.1f} µs")
     for name in ("chinese", "code"):
         before = psutil.Process().memory_info().rss
-        live = inputs[name + " detectors"] = [text() for _ in range(200)]
+        live = inputs[name + " detectors"] = [Detector("reasoning") for _ in range(200)]
         for detector in live:
             detector.feed(inputs[name][:400_000])
         print(f"A live detector after 400 kB of {name}: {(psutil.Process().memory_info().rss - before) / 200e3:.0f} kB")

@@ -131,6 +131,17 @@ def test_recycled_prose_under_numbered_steps_trips():
     assert verdict(HEALTHY + steps, "text").seen_at < len(HEALTHY) + 13_000
 
 
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_boilerplate_may_be_drafted_again_after_other_work(channel):
+    draft = code(150_000)
+    assert verdict(draft + prose(3000) + draft[-40_000:], channel) is None
+
+
+def test_filler_is_cut_after_long_boilerplate():
+    healthy = code(300_000) + "\n"
+    assert 0 < verdict(healthy + shuffled(ENGLISH_FILLER, 9000)).seen_at - len(healthy) < 4000
+
+
 def test_a_dense_script_trips_in_fewer_characters():
     assert verdict(HEALTHY + "它是一种绿色的茶，" * 200, "text").seen_at < len(HEALTHY) + 400
 

@@ -10,6 +10,8 @@ from .periods import periods
 
 MAX_ITEM_CHARS = 2000
 MIN_ITEMS = 5
+MIN_STALE_CHARS = 500
+"""No counter trips much sooner, and most stale stretches are shorter."""
 SENTENCE_CHARS = 48
 NUMBERED_CHARS = {"reasoning": 1200, "text": 1100, "tool": 4000}
 """One whole sentence, said again under each new list number."""
@@ -32,6 +34,8 @@ class Counters:
         self._end = 0
 
     def inspect(self, tail: Tail) -> Finding | None:
+        if tail.stale_chars < MIN_STALE_CHARS:
+            return None
         text = tail.last(min(tail.stale_chars + 512, MIN_ITEMS * MAX_ITEM_CHARS // 2))
         known, known_end = self._open, self._end
         self._open, self._end = None, tail.end

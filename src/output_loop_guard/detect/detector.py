@@ -51,6 +51,7 @@ class Detector:
         "_offset",
         "_patience",
         "_pending",
+        "_room",
         "_settings",
         "_stale_from",
     )
@@ -82,7 +83,7 @@ class Detector:
         self._literal = has_literal_thresholds(settings)
         self._blocks: deque[str] = deque([""], maxlen=HISTORY_CHARS // BLOCK_CHARS)
         self._offset = 0  # where the last whole block ends
-        self._pending = ""  # the text after it
+        self._pending: list[str] = []  # the text after it
         self._gauge: Gauge | None = None
         self._inspector: Inspector | None = None
         self._echo = False
@@ -90,20 +91,21 @@ class Detector:
         self._stale_from = 0
         self._held_from: int | None = None
         self._inspect_at = (settings.check_every_chars or LITERAL_INTERVAL_CHARS) if self._literal else _NEVER
-        self._block_chars = CALM_BLOCK_CHARS
+        self._block_chars = CALM_BLOCK_CHARS[channel]
         # The pending length at which work is due; 0 once there is nothing more to find.
-        self._due = min(CALM_BLOCK_CHARS, self._inspect_at) if settings.enabled else 0
+        self._due = min(self._block_chars, self._inspect_at) if settings.enabled else 0
+        self._room = self._due  # how much of that is left
         self._loop: Loop | None = None
 
     @property
     def safe(self) -> int:
         """The offset up to which the text is beyond suspicion. It never falls."""
-        return self._offset + len(self._pending) if self._held_from is None else self._held_from
+        return self._offset + self._due - self._room if self._held_from is None else self._held_from
 
     @property
     def room(self) -> int:
         """Less than this much more text is sure to be safe, so a caller may feed it later, in one piece."""
-        return self._due - len(self._pending) if self._held_from is None else 0
+        return self._room if self._held_from is None else 0
 
     @property
     def overlooked(self) -> Loop | None:
@@ -112,13 +114,17 @@ class Detector:
 
     def feed(self, delta: str) -> Loop | None:
         """Take the next piece of text. Once there is a loop, every call returns it."""
-        self._pending = text = self._pending + delta
-        return None if len(text) < self._due else self._advance(text)
+        if not delta:
+            return self._loop
+        self._pending.append(delta)
+        self._room = room = self._room - len(delta)
+        return None if room > 0 else self._advance()
 
-    def _advance(self, text: str) -> Loop | None:
+    def _advance(self) -> Loop | None:
+        text = "".join(self._pending)
         if not self._due:
             self._offset += len(text)
-            self._pending = ""
+            self._pending, self._room = [], 0
             return self._loop
         at = 0
         while len(text) >= at + self._due:
@@ -136,10 +142,11 @@ class Detector:
                     continue
                 rest = ""
             if self._inspect_at <= self._offset + len(rest) and self._inspect(rest):
-                self._pending, self._due = "", 0
+                self._pending, self._due, self._room = [], 0, 0
                 return self._loop
             self._due = min(self._block_chars, self._inspect_at - self._offset)
-        self._pending = text[at:]
+        self._pending = [text[at:]]
+        self._room = self._due + at - len(text)
         return None
 
     def _follow(self, grade: int) -> None:
@@ -159,7 +166,7 @@ class Detector:
                 self._inspect_at = self._offset
             if self._echo and self._held_from is None:
                 self._held_from = self._offset
-        self._block_chars = BLOCK_CHARS if self._credit else CALM_BLOCK_CHARS
+        self._block_chars = BLOCK_CHARS if self._credit else CALM_BLOCK_CHARS[self._channel]
 
     def _inspect(self, rest: str) -> Loop | None:
         if self._inspector is None:

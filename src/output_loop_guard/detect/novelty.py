@@ -10,8 +10,8 @@ from ..compression import zstd
 from .speech import could_be_filler
 
 BLOCK_CHARS = 128
-CALM_BLOCK_CHARS = 256
-"""While the text is fresh it is graded half as often, at half the cost."""
+CALM_BLOCK_CHARS = {"reasoning": 384, "text": 256, "tool": 256}
+"""Fresh text is graded less often, at less cost. Most of it is reasoning, where a late look matters least."""
 
 # Reaches two copies of the longest period in any script, with a table that stays in the CPU's cache.
 _OPTIONS: dict[int, int] = {
@@ -63,7 +63,7 @@ class Gauge:
             nearly = stops > 2 and 25 * (sentences - stops) < len(data)
             if nearly and could_be_filler(data) and _has_said(block, before):
                 return STALE
-        if len(block) > BLOCK_CHARS and (before[-1] + block).find(block[-_PROBE_CHARS:], 0, -1) >= 0:
+        if len(block) > BLOCK_CHARS and (before[-1] + block).rfind(block[-_PROBE_CHARS:], 0, -1) >= 0:
             return TURNING
         return FRESH
 
@@ -71,9 +71,8 @@ class Gauge:
 def _has_said(block: str, before: deque[str]) -> bool:
     """Whether `block` has whole sentences that were said moments ago. They tell sooner than its cost does."""
     recent = "".join(islice(reversed(before), _RECENT_BLOCKS))
-    return (
-        sum([len(part) for part in block.replace("。", ".").split(".")[1:-1] if part.strip() in recent]) > _SAID_CHARS
-    )
+    whole = block.replace("。", ".").split(".")[1:-1]
+    return sum([len(sentence) for sentence in whole if sentence.strip() in recent]) > _SAID_CHARS
 
 
 def novelty(text: str) -> list[float]:

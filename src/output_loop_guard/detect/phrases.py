@@ -49,6 +49,7 @@ class Phrases:
         if tail.end - self._read > tail.stale_chars:
             self._read = self._start = tail.end - tail.stale_chars
             self._score, self._finding = 0.0, None
+            self._marked = TABLE_SIZE  # forget the last stretch: this one may be its second draft
         while (unread := tail.end - self._read) >= STEP_CHARS:
             self._read += STEP_CHARS
             self._take(tail.last(unread + 32)[: STEP_CHARS + 32])
