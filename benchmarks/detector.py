@@ -50,11 +50,11 @@ def main():
     rows = []
     for name, whole in inputs.items():
         assert text().feed(whole) is None, f"{name} trips, so most of it would cost nothing"
-        cases = [(100_000, 1), (100_000, 4), (10_000_000, 4), (10_000_000, 10_000_000)]
+        cases = [(100_000, 1), (100_000, 4), (1_000_000, 4), (10_000_000, 4), (10_000_000, 10_000_000)]
         rows.append(
             [name, *(round(nanoseconds(text, [whole[:chars]], size, 3 if chars < 1e6 else 1)) for chars, size in cases)]
         )
-    table(["ns a character", "100 kB by 1", "100 kB by 4", "10 MB by 4", "10 MB at once"], rows)
+    table(["ns a character", "100 kB by 1", "100 kB by 4", "1 MB by 4", "10 MB by 4", "10 MB at once"], rows)
 
     print(f"A reply of 100 characters: {nanoseconds(text, [inputs['prose'][:100]] * 2000, 4) / 10:.1f} µs")
     for name in ("chinese", "code"):

@@ -33,8 +33,6 @@ QUICK_POOL = 3
 
 SLOW_NEED = {"reasoning": 600, "text": 1000, "tool": 1600}
 SLOW_STALE_CHARS = 3072
-REST_CHARS = 12_288
-"""Past this much stale text in which no sentences are recycled, such as boilerplate, the slow score takes samples."""
 SHORT_GAIN = (0.0, 0.2, 0.7, 1.0)
 LONG_GAIN = (0.0, 0.0, 0.1, 0.3, 0.5, 0.5, 0.7, 1.0)
 """By the times said before. A long sentence comes back in every redraft."""
@@ -87,7 +85,7 @@ class Sentences:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._said: dict[int, _Said] = {}
-        self._read = self._rest_until = 0
+        self._read = 0
         self._reasoning = channel == "reasoning"
         self._previous = ""
         self._previous_key = 0
@@ -100,10 +98,9 @@ class Sentences:
         self._read = tail.end
 
     def inspect(self, tail: Tail) -> Finding | None:
-        resting = tail.stale_chars < SLOW_STALE_CHARS or tail.end < self._rest_until
-        if resting and not speech.could_be_filler(tail.last(256).encode(errors="replace")):
-            return None  # no filler, and not the time for the slow score
-        reach = min(tail.stale_chars, SLOW_STALE_CHARS) + NEAR_CHARS
+        if tail.stale_chars < SLOW_STALE_CHARS and not speech.could_be_filler(tail.last(256).encode(errors="replace")):
+            return None  # no filler, and too soon for the slow score
+        reach = tail.stale_chars + NEAR_CHARS
         if tail.end - self._read > reach:
             self._read = tail.end - reach
             for score in (self._quick, self._slow):
@@ -117,7 +114,6 @@ class Sentences:
         if len(self._said) > MAX_REMEMBERED:
             self._said = dict(islice(self._said.items(), len(self._said) - MAX_REMEMBERED // 2, None))
         findings = [self._finding(score) for score in (self._quick, self._slow) if 3 * score.points >= score.need]
-        self._rest_until = 0 if findings or tail.stale_chars < REST_CHARS else tail.end + REST_CHARS
         return max(findings, key=lambda finding: finding.amount / finding.need, default=None)
 
     def _finding(self, score: _Score) -> Finding:
