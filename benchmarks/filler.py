@@ -1,0 +1,58 @@
+"""How soon shuffled sentences are cut, by their length and by how many there are.
+
+    python benchmarks/filler.py CORPUS
+
+Each pool is drawn from the plain sentences of the corpus's healthy reasoning. It is shuffled after a healthy
+opening, with one sentence in twenty new, on each channel in turn.
+"""
+
+import json
+import random
+import re
+import sys
+from pathlib import Path
+from statistics import median
+
+from common import read_corpus, table
+
+from output_loop_guard import Detector
+from output_loop_guard.detect import CHANNELS
+
+PLAIN_SENTENCE = re.compile(r"(?<=[.\n] )(?:Let|I|Now|OK|Okay|So|Right|Good|Yes|Next|That)\b[a-z ,']{0,80}\.(?=\s)")
+LENGTHS = ((1, 25), (26, 50), (51, 80))
+POOLS = (4, 8, 12, 24)
+TRIALS = 90
+LOOP_CHARS = 12_000
+
+
+def lag(trial, openings, sentences, size):
+    rng = random.Random(trial)
+    channel, gap = CHANNELS[trial % 3], ("\n\n", "\n", " ")[trial // 3 % 3]
+    pool = rng.sample(sentences, size)
+    healthy, loop = rng.choice(openings)[: rng.randrange(500, 1500)] + ".\n", ""
+    while len(loop) < LOOP_CHARS:
+        loop += rng.choice(sentences if rng.random() < 0.05 else pool) + gap
+    if channel == "tool":
+        healthy, loop = json.dumps(healthy)[:-1], json.dumps(loop)[1:]
+    found = Detector(channel).feed(healthy + loop)
+    return found.seen_at - len(healthy) if found else LOOP_CHARS
+
+
+def main():
+    records = read_corpus(Path(sys.argv[1]))
+    thoughts = [
+        record["text"] for record in records if (record["label"], record["channel"]) == ("healthy", "reasoning")
+    ]
+    plain = sorted({sentence for text in thoughts for sentence in PLAIN_SENTENCE.findall(text)})
+    rows = []
+    for low, high in LENGTHS:
+        sentences = [sentence for sentence in plain if low <= len(sentence) <= high]
+        rows.append(row := [f"{low} to {high}"])
+        for size in POOLS:
+            lags = [lag(trial, thoughts, sentences, size) for trial in range(TRIALS)]
+            row.append(f"{median(lags):,.0f} ({sum(each <= 1500 for each in lags) / TRIALS:.0%})")
+    table(["Characters a sentence", *(f"{size} sentences" for size in POOLS)], rows)
+
+
+if __name__ == "__main__":
+    main()
