@@ -27,8 +27,7 @@ from output_loop_guard.wire.restated import new_part
 PLAIN = "You are repeating yourself. Continue."
 FINISH = "Your reply began to repeat and was cut off. Finish it now, in a few new sentences."
 HOT = Rung(min_temperature=1.0)
-PENALISED = dataclasses.replace(HOT, min_frequency_penalty=0.5, whole_reply_penalty=True)
-WHOLE_REPLY = dataclasses.replace(PENALISED, penalty_tokens=4096)
+PENALISED = dataclasses.replace(HOT, min_frequency_penalty=0.5)
 
 WAYS = {
     "default": (None, LADDER),
@@ -39,8 +38,8 @@ WAYS = {
     "finish-notice": (FINISH, [PENALISED]),
     "prefill": (None, [dataclasses.replace(PENALISED, prefill=True)]),
     "penalty-64": (None, [dataclasses.replace(PENALISED, penalty_tokens=64)]),
-    "penalty-whole": (None, [WHOLE_REPLY]),
-    "no-window": (None, [HOT, WHOLE_REPLY]),  # what the default ladder comes to on servers other than llama.cpp
+    "penalty-1024": (None, [dataclasses.replace(PENALISED, penalty_tokens=1024)]),
+    "late-penalty": (None, [HOT, dataclasses.replace(PENALISED, penalty_tokens=4096)]),
 }
 
 

@@ -134,6 +134,8 @@ class Recovery:
         if document or loop.channel == "tool" or self._patience > 1 or material_of(loop.excerpt) is Material.DATA:
             # JSON and grids repeat their tokens by nature, and so does an answer that the model insists on.
             rung = dataclasses.replace(rung, min_frequency_penalty=None)
+        elif loop.channel == "text":  # the rest of an answer is short, beside a train of thought and its answer
+            rung = dataclasses.replace(rung, whole_reply_penalty=True)
         return Decision(
             action=action,
             loop=loop,

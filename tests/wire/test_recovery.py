@@ -254,7 +254,7 @@ def test_a_retry_on_a_dead_connection_is_sent_again(host):
     ("channel", "tools", "penalties"),
     [
         ("reasoning", [], [None, 0.5]),
-        ("text", [], [None] * 2),
+        ("text", [], [0.5, None]),
         ("tool", [], [None] * 2),
         ("reasoning", [{}], [None] * 2),
     ],
