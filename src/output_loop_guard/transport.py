@@ -145,13 +145,40 @@ class AsyncGuardTransport(_Guard[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTra
 
 
 class _PlainResponse(httpx2.Response):
-    """Its body has no content encoding, so a stream skips the decoding layer, which costs as much as the guard."""
+    """Its body has no content encoding, so a stream skips httpx2's layers for it, which cost as much as the guard."""
 
     def iter_bytes(self, chunk_size: int | None = None) -> Iterator[bytes]:
-        return super().iter_bytes(chunk_size) if self.is_stream_consumed else self.iter_raw(chunk_size)
+        return super().iter_bytes(chunk_size) if chunk_size or self._is_spent() else self._chunks()
 
     def aiter_bytes(self, chunk_size: int | None = None) -> AsyncGenerator[bytes]:
-        return super().aiter_bytes(chunk_size) if self.is_stream_consumed else self.aiter_raw(chunk_size)
+        return super().aiter_bytes(chunk_size) if chunk_size or self._is_spent() else self._achunks()
+
+    def _is_spent(self) -> bool:
+        return self.is_stream_consumed or self.is_closed
+
+    def _chunks(self) -> Iterator[bytes]:
+        self.is_stream_consumed = True
+        try:
+            yield from filter(None, self.stream)  # type: ignore[arg-type]
+        except httpx2.RequestError as error:
+            error.request = self.request
+            raise
+        finally:
+            self.close()
+
+    async def _achunks(self) -> AsyncGenerator[bytes]:
+        self.is_stream_consumed = True
+        chunks: AsyncGenerator[bytes] = aiter(self.stream)  # type: ignore[arg-type]
+        try:
+            async for chunk in chunks:
+                if chunk:
+                    yield chunk
+        except httpx2.RequestError as error:
+            error.request = self.request
+            raise
+        finally:
+            await chunks.aclose()
+            await self.aclose()
 
 
 class _Stream(httpx2.SyncByteStream):
@@ -220,7 +247,8 @@ def _whole(exchange: Exchange, last: httpx2.Response) -> httpx2.Response | None:
 def _response(
     status: int, like: httpx2.Response, changes: Mapping[str, str] | None = None, **body: Any
 ) -> httpx2.Response:
-    response = _PlainResponse(status, headers=_without(like.headers, BODY_HEADERS), extensions=like.extensions, **body)
+    kind = _PlainResponse if "stream" in body else httpx2.Response
+    response = kind(status, headers=_without(like.headers, BODY_HEADERS), extensions=like.extensions, **body)
     response.headers.encoding = like.headers.encoding
     if changes:
         response.headers.update(changes)
