@@ -52,7 +52,7 @@ def record(
         if path := location(settings):
             _append(path, json.dumps(entry).encode() + b"\n")
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home folder
-        logger.warning("the trip was not written to the journal: %s", error)
+        logger.warning("the trip was not written to the journal: %s", str(error))  # its traceback holds the request
 
 
 def read(path: Path) -> Iterator[dict[str, Any]]:
