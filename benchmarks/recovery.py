@@ -137,7 +137,6 @@ def main():
     parser.add_argument("--model", default="default")
     parser.add_argument("--max-tokens", type=int, default=1024, help="for the unguarded run")
     parser.add_argument("--guarded-tokens", type=int, default=3072, help="for each guarded attempt")
-    parser.add_argument("--loops", type=int, help="use only this many of the looping prompts")
     parser.add_argument("--healthy", type=int, default=20, help="compare this many healthy answers")
     parser.add_argument("--parallel", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
@@ -151,7 +150,6 @@ def main():
         runs = list(pool.map(bench.unguarded, prompts))
         looping = [run for run in runs if run["finish"] == "length" and repeats(run["text"])]
         print(f"{len(looping)} of {len(runs)} prompts loop unguarded, each to the limit of {args.max_tokens} tokens.\n")
-        looping = looping[: args.loops]
         print("| Way | End cleanly | Not cut | Mean tokens | Restate |\n|---|--:|--:|--:|--:|")
         for way in args.ways if looping else ():
             results = list(pool.map(lambda run, way=way: bench.guarded(run, *WAYS[way]), looping))

@@ -28,9 +28,9 @@ class Shape:
         self._before_padding, self._end = padded.groups() if padded else (b"", after)
         self._reach = -len(self._before_padding + self._end) - (_MAX_PADDING_BYTES if padded else 0)
         self._room = 0
-        self._passed = io.StringIO(
-            " ", newline=""
-        )  # one buffer: keeping a small string for each frame slows the SDK around us
+        # One buffer, since keeping a small string for each frame slows the SDK around us.
+        # Only one that starts with text is written in place.
+        self._passed = io.StringIO(" ", newline="")
         self.block = block
 
     @classmethod
@@ -46,7 +46,8 @@ class Shape:
     def close(self) -> str:
         """The text that has passed since `open`."""
         passed = self._passed.getvalue()[: self._passed.tell()]
-        self._room = self._passed.seek(0)
+        self._passed.seek(0)
+        self._room = 0
         return passed
 
     def take(self, frame: bytes) -> str | Literal[True]:
