@@ -103,3 +103,13 @@ def shuffled(pool, chars, seed=0, *, gap="\n\n", fresh_share=0.0):
 
 def as_tool_arguments(content):
     return json.dumps({"path": "notes.txt", "content": content}, ensure_ascii=False)
+
+
+def hanoi(disks, source=1, spare=2, target=3):
+    if not disks:
+        return ""
+    move = f"Move disk {disks} from peg {source} to peg {target}.\n"
+    return hanoi(disks - 1, source, target, spare) + move + hanoi(disks - 1, spare, source, target)
+
+
+SENTENCES = [line[:44].strip() + "." for line in prose(4000, 5).replace("\n\n", " ").split(". ") if len(line) > 44]

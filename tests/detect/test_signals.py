@@ -7,7 +7,7 @@ import random
 from pathlib import Path
 
 import pytest
-from samples import BLOCK, CHINESE_FILLER, ENGLISH_FILLER, as_tool_arguments, chinese, code, grid, prose, shuffled
+from samples import BLOCK, SENTENCES, as_tool_arguments, chinese, code, grid, hanoi, prose, shuffled
 
 from output_loop_guard import Detector
 
@@ -82,46 +82,6 @@ def test_long_cycles_keep_one_copy(channel, make, period):
     assert loop.excerpt in unit * 2
 
 
-SENTENCES = [line[:44].strip() + "." for line in prose(4000, 5).replace("\n\n", " ").split(". ") if len(line) > 44]
-POOLS = {
-    "24 lines": ENGLISH_FILLER,
-    "12 lines": ENGLISH_FILLER[:12],
-    "5 lines": ENGLISH_FILLER[:5],
-    "chinese": CHINESE_FILLER,
-    "12 sentences": SENTENCES[:12],
-    "5 sentences": SENTENCES[:5],
-    "plans that name files": [
-        *(f"Let me open `load_{name}.py` again." for name in ("rows", "plugin")),
-        "I'll run `make check` now.",
-        "Now I need to patch find_path().",
-        "I should call [edit_file] next.",
-        "OK, so write_file it is.",
-    ],
-}
-
-
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("channel", CHANNELS)
-@pytest.mark.parametrize("pool", POOLS)
-def test_shuffled_filler_is_cut_within_1500_characters(pool, channel, seed):
-    healthy = prose(700 + 37 * seed, seed) + ".\n\n"
-    text = healthy + shuffled(POOLS[pool], 6000, seed, fresh_share=0.06)
-    onset = len(healthy)
-    if channel == "tool":
-        text, onset = as_tool_arguments(text), len(as_tool_arguments(healthy)) - 2
-    loop = Detector(channel).feed(text)
-    assert loop.signal == "recycled-lines"
-    assert loop.seen_at - onset <= 1500
-    assert loop.keep >= onset
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_shuffled_filler_keeps_each_line_once_at_most(seed):
-    text = HEALTHY + shuffled(ENGLISH_FILLER, 6000, seed)
-    kept = text[len(HEALTHY) : verdict(text).keep].split("\n\n")
-    assert len(kept) == len(set(kept))
-
-
 def test_recycled_prose_under_numbered_steps_trips():
     rng = random.Random(1)
     pool = [
@@ -137,20 +97,8 @@ def test_boilerplate_may_be_drafted_again_after_other_work(channel):
     assert verdict(draft + prose(3000) + draft[-40_000:], channel) is None
 
 
-def test_filler_is_cut_after_long_boilerplate():
-    healthy = code(300_000) + "\n"
-    assert 0 < verdict(healthy + shuffled(ENGLISH_FILLER, 9000)).seen_at - len(healthy) < 4000
-
-
 def test_a_dense_script_trips_in_fewer_characters():
     assert verdict(HEALTHY + "它是一种绿色的茶，" * 200, "text").seen_at < len(HEALTHY) + 400
-
-
-def hanoi(disks, source=1, spare=2, target=3):
-    if not disks:
-        return ""
-    move = f"Move disk {disks} from peg {source} to peg {target}.\n"
-    return hanoi(disks - 1, source, target, spare) + move + hanoi(disks - 1, spare, source, target)
 
 
 _rng = random.Random(3)

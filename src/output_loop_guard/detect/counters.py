@@ -10,7 +10,7 @@ from .periods import periods
 
 MAX_ITEM_CHARS = 2000
 MIN_ITEMS = 5
-MIN_STALE_CHARS = 500
+MIN_STRETCH_CHARS = 500
 """No counter trips much sooner, and most stale stretches are shorter."""
 SENTENCE_CHARS = 48
 NUMBERED_CHARS = {"reasoning": 1200, "text": 1100, "tool": 4000}
@@ -34,7 +34,7 @@ class Counters:
         self._end = 0
 
     def inspect(self, tail: Tail) -> Finding | None:
-        if tail.stale_chars < MIN_STALE_CHARS:
+        if tail.stale_chars < MIN_STRETCH_CHARS:
             return None
         text = tail.last(min(tail.stale_chars + 512, MIN_ITEMS * MAX_ITEM_CHARS // 2))
         known, known_end = self._open, self._end

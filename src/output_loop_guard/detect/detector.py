@@ -20,6 +20,8 @@ SLOWING = 4
 MIN_INTERVAL_CHARS = 128
 MAX_INTERVAL_CHARS = 2048
 """Inspections grow apart with the stretch, so the cost of a character stays flat."""
+RECYCLING_INTERVAL_CHARS = 512
+"""Filler is cut in time however long the stretch before it."""
 LITERAL_INTERVAL_CHARS = 64
 
 _DEFAULTS = Settings()
@@ -45,12 +47,14 @@ class Detector:
         "_gauge",
         "_held_from",
         "_inspect_at",
+        "_inspected",
         "_inspector",
         "_literal",
         "_loop",
         "_offset",
         "_patience",
         "_pending",
+        "_recycling",
         "_room",
         "_settings",
         "_stale_from",
@@ -86,9 +90,9 @@ class Detector:
         self._pending: list[str] = []  # the text after it
         self._gauge: Gauge | None = None
         self._inspector: Inspector | None = None
-        self._echo = False
+        self._echo = self._recycling = False
         self._credit = 0
-        self._stale_from = 0
+        self._stale_from = self._inspected = 0
         self._held_from: int | None = None
         self._inspect_at = (settings.check_every_chars or LITERAL_INTERVAL_CHARS) if self._literal else _NEVER
         self._block_chars = CALM_BLOCK_CHARS[channel]
@@ -133,10 +137,11 @@ class Detector:
                 at += self._due
                 self._offset += self._due
                 if self._gauge is None:  # a short reply pays for no compressor
-                    self._gauge = Gauge("\\n" if self._channel == "tool" else "\n")
-                grade = self._gauge.grade(rest, self._blocks)
+                    self._gauge = Gauge(escaped=self._channel == "tool")
+                grade = self._gauge.grade(rest, self._blocks[-1])
                 self._blocks.append(rest)
                 if grade or self._credit:
+                    self._recycling = self._gauge.recycling
                     self._follow(grade)
                 elif not self._literal:
                     continue
@@ -164,6 +169,8 @@ class Detector:
             self._credit = min(self._credit + 2, MAX_CREDIT)
             if self._inspect_at == _NEVER and (grade != STALE or self._offset - self._stale_from > BLOCK_CHARS):
                 self._inspect_at = self._offset
+            if self._recycling:
+                self._inspect_at = min(self._inspect_at, self._inspected + RECYCLING_INTERVAL_CHARS)
             if self._echo and self._held_from is None:
                 self._held_from = self._offset
         self._block_chars = BLOCK_CHARS if self._credit else CALM_BLOCK_CHARS[self._channel]
@@ -171,9 +178,10 @@ class Detector:
     def _inspect(self, rest: str) -> Loop | None:
         if self._inspector is None:
             self._inspector = Inspector(self._channel, self._settings, Allowance(self._conversation), self._patience)
-        end = self._offset + len(rest)
+        end = self._inspected = self._offset + len(rest)
         stale_chars = end - self._stale_from if self._credit else 0
-        self._loop = self._inspector.inspect(Tail(self._blocks, rest, end, stale_chars, self._channel))
+        tail = Tail(self._blocks, rest, end, stale_chars, self._channel, recycling=self._recycling)
+        self._loop = self._inspector.inspect(tail)
         if self._loop or self._inspector.suspect:
             self._held_from = end if self._held_from is None else self._held_from
         elif not self._echo:

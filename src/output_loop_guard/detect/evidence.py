@@ -16,9 +16,11 @@ HISTORY_CHARS = 48_000
 class Tail:
     """The latest text of a stream."""
 
-    __slots__ = ("_blocks", "_escaped", "_raw", "_rest", "_text", "end", "stale_chars")
+    __slots__ = ("_blocks", "_escaped", "_raw", "_rest", "_text", "end", "recycling", "stale_chars")
 
-    def __init__(self, blocks: deque[str], rest: str, end: int, stale_chars: int, channel: Channel) -> None:
+    def __init__(
+        self, blocks: deque[str], rest: str, end: int, stale_chars: int, channel: Channel, *, recycling: bool
+    ) -> None:
         self._blocks = blocks
         self._rest = rest
         self._escaped = channel == "tool"
@@ -27,6 +29,8 @@ class Tail:
         """The offset in the stream where this text ends."""
         self.stale_chars = stale_chars
         """How long the stream has said little that is new."""
+        self.recycling = recycling
+        """Whether sentences said moments ago are coming back."""
 
     def last(self, chars: int) -> str:
         """Up to `chars` characters. JSON escapes of whitespace become whitespace of the same length."""

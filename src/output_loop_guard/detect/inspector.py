@@ -9,8 +9,9 @@ from .cycles import Cycles
 from .density import Density, density_signals
 from .evidence import HISTORY_CHARS, Finding, Tail
 from .loop import Channel, Loop
+from .onset import trace_back
 from .phrases import Phrases
-from .sentences import Sentences, trace_back
+from .sentences import Sentences
 from .whitespace import Whitespace
 
 EXCERPT_CHARS = 120
@@ -95,6 +96,8 @@ class Inspector:
         signals: list[Whitespace | Counters | Density | Sentences | Phrases] = [*self._density]
         if tail.stale_chars >= MIN_STALE_CHARS:
             signals += (self._whitespace, self._counters, self._sentences, self._phrases)
+        elif tail.recycling:
+            signals.append(self._sentences)
         return [finding for signal in signals if (finding := signal.inspect(tail))]
 
     def _verdict(self, tail: Tail, finding: Finding) -> Loop:

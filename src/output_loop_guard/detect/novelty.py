@@ -1,13 +1,11 @@
 """New information along a stream, measured by a streaming compressor.
 
-This is the only work done on healthy text. It never finds a loop: it says where one could be.
+With `recycling`, this is the only work done on healthy text.
+It never finds a loop: it says where one could be.
 """
 
-from collections import deque
-from itertools import islice
-
 from ..compression import zstd
-from .speech import could_be_filler
+from .recycling import Recycling
 
 BLOCK_CHARS = 128
 CALM_BLOCK_CHARS = {"reasoning": 384, "text": 256, "tool": 256}
@@ -24,11 +22,9 @@ _OPTIONS: dict[int, int] = {
 _BLUR = bytes.maketrans(b"123456789\n\r\t!?", b"000000000   ..")
 _ECHO_BYTES = 14  # a block's header and one back reference
 _STALE_RATIO = 8  # fresh prose shrinks to about half
-_SENTENCE_BYTES = 5  # the back reference that each recycled short sentence costs
-_FULL_STOP = ord(".")
+_NEARLY_RATIO = 12
+_SENTENCE_BYTES = 5  # the back reference that each reworded short sentence costs
 _PROBE_CHARS = 40
-_RECENT_BLOCKS = 6
-_SAID_CHARS = 40
 
 FRESH, TURNING, STALE, ECHO = range(4)
 """A `TURNING` block is fresh on the whole, but repetition may have begun late in it.
@@ -38,41 +34,32 @@ A `STALE` one is mostly made of earlier text. An `ECHO` is a plain copy of earli
 class Gauge:
     """Grades the blocks of one stream, in order."""
 
-    __slots__ = ("_compress", "_newline")
+    __slots__ = ("_compress", "_recycles", "recycling")
 
-    def __init__(self, newline: str) -> None:
+    def __init__(self, *, escaped: bool) -> None:
         self._compress = zstd.ZstdCompressor(options=_OPTIONS).compress
-        self._newline = newline
+        self._recycles = Recycling(escaped=escaped).take
+        self.recycling = False
+        """Whether sentences said moments ago are coming back, as of the last block."""
 
-    def grade(self, block: str, before: deque[str]) -> int:
-        data = block.encode("utf-8", "replace").translate(_BLUR)
+    def grade(self, block: str, before: str) -> int:
+        data = block.encode("utf-8", "replace")
+        self.recycling = self._recycles(block, data)
+        data = data.translate(_BLUR)
         cost = len(self._compress(data, 1)) - _ECHO_BYTES  # 1 flushes the block
         if cost <= 0:
             return ECHO if data.count(b"0") * 16 < len(block) else STALE
         cost -= len(data) // _STALE_RATIO
-        if cost <= 0:
+        if cost <= 0 or self.recycling:
             return STALE
-        if 3 * cost < len(data):
-            # The short sentences that it would take to explain the cost, beyond the usual number.
-            sentences = len(block) // 64 + cost / _SENTENCE_BYTES
-            stops = data.count(_FULL_STOP) + (wide_stops := block.count("。"))
-            if stops >= sentences and data.count(b". ") + wide_stops >= sentences:
+        if _NEARLY_RATIO * cost < len(data):
+            # Short sentences, beyond the usual number, may explain the rest of the cost.
+            sentences = data.count(b". ") + block.count("。") - len(block) // 64
+            if sentences * _SENTENCE_BYTES >= cost:
                 return STALE
-            if block.count(self._newline) >= 1.5 * sentences:
-                return STALE
-            nearly = stops > 2 and 25 * (sentences - stops) < len(data)
-            if nearly and could_be_filler(data) and _has_said(block, before):
-                return STALE
-        if len(block) > BLOCK_CHARS and (before[-1] + block).rfind(block[-_PROBE_CHARS:], 0, -1) >= 0:
+        if len(block) > BLOCK_CHARS and (before + block).rfind(block[-_PROBE_CHARS:], 0, -1) >= 0:
             return TURNING
         return FRESH
-
-
-def _has_said(block: str, before: deque[str]) -> bool:
-    """Whether `block` has whole sentences that were said moments ago. They tell sooner than its cost does."""
-    recent = "".join(islice(reversed(before), _RECENT_BLOCKS))
-    whole = block.replace("。", ".").split(".")[1:-1]
-    return sum([len(sentence) for sentence in whole if sentence.strip() in recent]) > _SAID_CHARS
 
 
 def novelty(text: str) -> list[float]:

@@ -24,8 +24,8 @@ PROSE_COPIES = {"reasoning": 2.15, "text": 2.15, "tool": 4.2}
 """A passage may be written twice. A third copy that begins straight after is a loop."""
 DENSE_COPIES = 8
 """Han, kana and hangul say more in fewer characters, so this many copies need no more than the same weight."""
-FILLER_LINE_CHARS = 32
-FILLER_CHARS = 400
+TERSE_LINE_CHARS = 32
+TERSE_CHARS = 400
 """Short lines in reasoning ("OK.", "Write.") say nothing, so they get the least patience."""
 VERSE_COPIES = 4.2
 VERSE_LINES = 8
@@ -54,7 +54,7 @@ def patience_chars(signal: str, channel: Channel, unit: str, material: Material,
     if material is Material.DATA:
         need = max(_data_chars(channel, unit), 4 * period)
     else:
-        bare_words = channel == "reasoning" and not CODE_MARK.search(unit) and period <= lines * FILLER_LINE_CHARS
+        bare_words = channel == "reasoning" and not CODE_MARK.search(unit) and period <= lines * TERSE_LINE_CHARS
         prose = not fenced and (material is Material.PROSE or bare_words)
         need = _prose_chars(channel, unit, lines) if prose else _code_chars(channel, period)
         if signal == "repeated-line" and (weight(unit) <= SHORT_LINE_CHARS if prose else period <= CODE_LINE_CHARS):
@@ -69,8 +69,8 @@ def _prose_chars(channel: Channel, unit: str, lines: int) -> float:
     period = len(unit)
     stanza = lines > max(1, 2 * unit.count("\n\n")) and period < min(lines, VERSE_LINES) * VERSE_LINE_CHARS
     copies = VERSE_COPIES if stanza and channel == "text" else PROSE_COPIES[channel]
-    filler = channel == "reasoning" and period <= lines * FILLER_LINE_CHARS
-    least = FILLER_CHARS if filler else PROSE_CHARS[channel]
+    filler = channel == "reasoning" and period <= lines * TERSE_LINE_CHARS
+    least = TERSE_CHARS if filler else PROSE_CHARS[channel]
     return max(copies * period, min(least, max(least * period / weight(unit), DENSE_COPIES * period)))
 
 

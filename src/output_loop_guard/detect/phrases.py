@@ -14,8 +14,8 @@ from .material import HAN, Material, material_of
 STEP_CHARS = 512
 NEW_SHARE = 0.06
 """A step with more new word triples than this takes from the score."""
-NEED = {"reasoning": 7500, "text": 4500, "tool": 12_000}
-FORMAL_FACTOR = 3
+NEED = {"reasoning": 7500, "text": 4000, "tool": 12_000}
+FORMAL_FACTOR = 4
 """Code, and sentences full of numbers, carry their news outside their words."""
 DIGIT_SHARE = 0.1
 """Full of numbers. Prose under numbered steps has fewer."""
