@@ -39,7 +39,7 @@ def main():
     healthy = [r for r in read_corpus(Path(sys.argv[1])) if r["label"] == "healthy"]
     thoughts = [r["text"] for r in healthy if r["channel"] == "reasoning"]
     ours = nanoseconds(partial(Detector, "reasoning"), thoughts, 4)
-    peer = nanoseconds(DegenGuard, thoughts, 4, rounds=1)
+    peer = nanoseconds(DegenGuard, thoughts, 4)
     print(f"Healthy reasoning by 4: {ours:.0f} ns a character; llm-degen-guard {peer:.0f}, {peer / ours:.1f} times\n")
 
     text = partial(Detector, "text")
@@ -50,10 +50,10 @@ def main():
     rows = []
     for name, whole in inputs.items():
         assert text().feed(whole) is None, f"{name} trips, so most of it would cost nothing"
-        cases = [(100_000, 1), (100_000, 4), (1_000_000, 4), (10_000_000, 4), (10_000_000, 10_000_000)]
-        rows.append(
-            [name, *(round(nanoseconds(text, [whole[:chars]], size, 3 if chars < 1e6 else 1)) for chars, size in cases)]
-        )
+        rows.append(row := [name])
+        for chars, size in (100_000, 1), (100_000, 4), (1_000_000, 4), (10_000_000, 4), (10_000_000, 10_000_000):
+            streams = [whole[at : at + chars] for at in range(0, len(whole), chars)]  # the same text in every column
+            row.append(round(nanoseconds(text, streams, size, rounds=2)))
     table(["ns a character", "100 kB by 1", "100 kB by 4", "1 MB by 4", "10 MB by 4", "10 MB at once"], rows)
 
     print(f"A reply of 100 characters: {nanoseconds(text, [inputs['prose'][:100]] * 2000, 4) / 10:.1f} µs")

@@ -2,8 +2,9 @@
 
     python benchmarks/filler.py CORPUS
 
-Each pool is drawn from the plain sentences of the corpus's healthy reasoning. It is shuffled after a healthy
-opening, with one sentence in twenty new, on each channel in turn.
+Each pool is drawn from the sentences of the corpus's healthy reasoning: those of words alone, or any, with their
+numbers, quotations and code. It is shuffled after a healthy opening, with one sentence in twenty new, on each
+channel in turn.
 """
 
 import json
@@ -18,7 +19,8 @@ from common import read_corpus, table
 from output_loop_guard import Detector
 from output_loop_guard.detect import CHANNELS
 
-PLAIN_SENTENCE = re.compile(r"(?<=[.\n] )(?:Let|I|Now|OK|Okay|So|Right|Good|Yes|Next|That)\b[a-z ,']{0,80}\.(?=\s)")
+OPENER = r"(?<=[.\n] )(?:Let|I|Now|OK|Okay|So|Right|Good|Yes|Next|That)\b"
+KINDS = {"Words alone": r"[a-z ,']{0,80}\.(?=\s)", "Any": r"[^\n.!?]{0,80}\.(?=\s)"}
 LENGTHS = ((1, 25), (26, 50), (51, 80))
 POOLS = (4, 8, 12, 24)
 TRIALS = 90
@@ -43,15 +45,16 @@ def main():
     thoughts = [
         record["text"] for record in records if (record["label"], record["channel"]) == ("healthy", "reasoning")
     ]
-    plain = sorted({sentence for text in thoughts for sentence in PLAIN_SENTENCE.findall(text)})
     rows = []
-    for low, high in LENGTHS:
-        sentences = [sentence for sentence in plain if low <= len(sentence) <= high]
-        rows.append(row := [f"{low} to {high}"])
-        for size in POOLS:
-            lags = [lag(trial, thoughts, sentences, size) for trial in range(TRIALS)]
-            row.append(f"{median(lags):,.0f} ({sum(each <= 1500 for each in lags) / TRIALS:.0%})")
-    table(["Characters a sentence", *(f"{size} sentences" for size in POOLS)], rows)
+    for kind, rest in KINDS.items():
+        found = sorted({sentence for text in thoughts for sentence in re.findall(OPENER + rest, text)})
+        for low, high in LENGTHS:
+            sentences = [sentence for sentence in found if low <= len(sentence) <= high]
+            rows.append(row := [f"{kind}, {low} to {high}"])
+            for size in POOLS:
+                lags = [lag(trial, thoughts, sentences, size) for trial in range(TRIALS)]
+                row.append(f"{median(lags):,.0f} ({sum(each <= 1500 for each in lags) / TRIALS:.0%})")
+    table(["Sentences, and their characters", *(f"Pool of {size}" for size in POOLS)], rows)
 
 
 if __name__ == "__main__":

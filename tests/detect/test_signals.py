@@ -30,7 +30,7 @@ def test_field_case(name):
     assert loop is None or loop.keep >= case["onset"]
 
 
-@pytest.mark.parametrize("lead", range(0, 300, 23))
+@pytest.mark.parametrize("lead", range(0, 460, 23))
 @pytest.mark.parametrize("unit", ["好。\n（执行）\nWrite.\n", "好。\n\n（执行）\n\nWrite.\n\n", BLOCK, "OK\nGo\n"])
 def test_a_filler_cycle_in_reasoning_is_cut_within_576_characters(unit, lead):
     healthy = prose(700 + lead) + ".\n"

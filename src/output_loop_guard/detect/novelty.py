@@ -8,7 +8,7 @@ from ..compression import zstd
 from .recycling import Recycling
 
 BLOCK_CHARS = 128
-CALM_BLOCK_CHARS = {"reasoning": 384, "text": 256, "tool": 256}
+CALM_BLOCK_CHARS = {"reasoning": 448, "text": 256, "tool": 256}
 """Fresh text is graded less often, at less cost. Most of it is reasoning, where a late look matters least."""
 
 # Reaches two copies of the longest period in any script, with a table that stays in the CPU's cache.

@@ -58,7 +58,8 @@ class Recycling:
         self._forget_in -= len(block)
         all_new = len(self._said) + len(sentences)
         self._said.update(sentences)
-        if all_new - len(self._said) > 1 or self._level:
+        repeats = all_new - len(self._said)
+        if repeats > 1 + len(sentences) // 4 or self._level:
             self._weigh(whole, sentences, len(block))
         self._recent += sentences
         return self._level >= RISING
