@@ -43,6 +43,15 @@ class Rung:
             return 1.0  # a local server may default to greedy, and this is the one value that every API takes
         return self.min_temperature if asked < self.min_temperature else None
 
+    def frequency_penalty(self, asked: float | None, *, tools: bool, windowed: bool) -> float | None:
+        """The penalty to send in place of `asked`, or `None` to leave it. With `tools` it would spoil a file.
+
+        `windowed`: the upstream can be told to count `penalty_tokens` only.
+        """
+        if self.min_frequency_penalty is None or tools or not (windowed or self.whole_reply_penalty):
+            return None
+        return max(self.min_frequency_penalty, asked or 0)
+
     def effort(self, asked: object) -> str | None:
         """The reasoning effort to send in place of `asked`, or `None` to leave it."""
         return "low" if self.less_thinking and asked in ("medium", "high", "xhigh", "max") else None

@@ -79,12 +79,12 @@ class Chat(Dialect):
 
     def retry_request(self, retry: Retry, changes: Json) -> bytes:
         rung, body = retry.rung, self.body
-        # With tools, a penalty would spoil a file being written.
-        applies = not body.get("tools") and (retry.penalty_window or rung.whole_reply_penalty)
-        penalty = rung.min_frequency_penalty if applies else None
+        penalty = rung.frequency_penalty(
+            body.get("frequency_penalty"), tools=bool(body.get("tools")), windowed=bool(retry.penalty_window)
+        )
         ladder: Json = {
             "temperature": rung.temperature(body.get("temperature")),
-            "frequency_penalty": penalty and max(penalty, body.get("frequency_penalty") or 0),
+            "frequency_penalty": penalty,
             "reasoning_effort": rung.effort(body.get("reasoning_effort")),
         }
         if penalty and retry.penalty_window and body.get(retry.penalty_window) is None:
