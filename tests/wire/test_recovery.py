@@ -38,8 +38,8 @@ def test_one_loop(host, dialect, stream, channel, journal_path):
     assert (answer.stop, answer.calls, answer.output_tokens) == (DONE[dialect], [], 3)
     assert answer.text.endswith("All done.")
     kept = answer.reasoning + answer.text.removesuffix("All done.")
-    assert kept == "" if channel == "tool" else kept == OPENING + BLOCK * kept.count(LINE)
-    assert kept.count(LINE) <= (8 if stream else 1)
+    lines = (OPENING + BLOCK * (8 if stream else 1)).splitlines(keepends=True)
+    assert kept in ([""] if channel == "tool" else ["".join(lines[:end]) for end in range(3, len(lines) + 1)])
     assert second.body["messages"][0] == first.body["messages"][0]
     assert OPENING in history(second)
     assert history(second).count(LINE) <= 1
