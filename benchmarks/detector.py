@@ -57,12 +57,14 @@ def main():
     table(["ns a character", "100 kB by 1", "100 kB by 4", "1 MB by 4", "10 MB by 4", "10 MB at once"], rows)
 
     print(f"A reply of 100 characters: {nanoseconds(text, [inputs['prose'][:100]] * 2000, 4) / 10:.1f} µs")
-    for name in ("chinese", "code"):
+    emoji = inputs["prose"][:260_000].replace(". ", " 😀. ")  # four bytes a character, and every signal at work
+    inputs["a redraft with emoji"] = emoji + "\n" + emoji[-60_000:]
+    for name in ("a redraft with emoji", "chinese", "code"):
         before = psutil.Process().memory_info().rss
         live = inputs[name + " detectors"] = [Detector("reasoning") for _ in range(200)]
         for detector in live:
             detector.feed(inputs[name][:400_000])
-        print(f"A live detector after 400 kB of {name}: {(psutil.Process().memory_info().rss - before) / 200e3:.0f} kB")
+        print(f"A live detector after {name}: {(psutil.Process().memory_info().rss - before) / 200e3:.0f} kB")
 
 
 if __name__ == "__main__":

@@ -64,11 +64,18 @@ def test_held_text_is_released_when_the_stream_moves_on():
     assert detector.safe == len(text) + 800
 
 
-@pytest.mark.parametrize("make", [prose, chinese, code, grid])
-def test_memory_is_bounded(make):
+def rows_then_emoji(chars):
+    """It fills the table of sentences, and then the history with characters of four bytes."""
+    rows = "".join(f"| {n * 7919 % 10007} | the row is fine |\n" for n in range(4050))
+    return (rows + prose(chars).replace(". ", " 😀. "))[:chars]
+
+
+@pytest.mark.parametrize("channel", ["reasoning", "text"])
+@pytest.mark.parametrize("make", [prose, chinese, code, grid, rows_then_emoji])
+def test_memory_is_bounded(make, channel):
     text = make(600_000)
     tracemalloc.start()
-    detector = Detector("text")
+    detector = Detector(channel)
     assert not any(detector.feed(text[at : at + 500]) for at in range(0, len(text), 500))
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

@@ -23,6 +23,7 @@ MAX_INTERVAL_CHARS = 2048
 RECYCLING_INTERVAL_CHARS = 512
 """Filler is cut in time however long the stretch before it."""
 LITERAL_INTERVAL_CHARS = 64
+MAX_KEPT_CHARS = HISTORY_CHARS + 4096
 
 _DEFAULTS = Settings()
 _NEVER = sys.maxsize
@@ -49,6 +50,7 @@ class Detector:
         "_inspect_at",
         "_inspected",
         "_inspector",
+        "_kept_from",
         "_literal",
         "_loop",
         "_offset",
@@ -85,7 +87,8 @@ class Detector:
             else Conversation([("user", prompt or ""), ("tool", context or "")])
         )
         self._literal = has_literal_thresholds(settings)
-        self._blocks: deque[str] = deque([""], maxlen=HISTORY_CHARS // BLOCK_CHARS)
+        self._blocks: deque[str] = deque([""])
+        self._kept_from = 0  # where the first block starts
         self._offset = 0  # where the last whole block ends
         self._pending: list[str] = []  # the text after it
         self._gauge: Gauge | None = None
@@ -140,6 +143,8 @@ class Detector:
                     self._gauge = Gauge(escaped=self._channel == "tool")
                 grade = self._gauge.grade(rest, self._blocks[-1])
                 self._blocks.append(rest)
+                if self._offset - self._kept_from > MAX_KEPT_CHARS:
+                    self._forget()
                 if grade or self._credit:
                     self._recycling = self._gauge.recycling
                     self._follow(grade)
@@ -153,6 +158,10 @@ class Detector:
         self._pending = [text[at:]]
         self._room = self._due + at - len(text)
         return None
+
+    def _forget(self) -> None:
+        while self._offset - self._kept_from - len(self._blocks[0]) >= HISTORY_CHARS:
+            self._kept_from += len(self._blocks.popleft())
 
     def _follow(self, grade: int) -> None:
         """Track the stale stretch, and start or stop the inspections."""

@@ -10,7 +10,7 @@ from .novelty import BLOCK_CHARS
 
 MAX_PERIOD_CHARS = 20_000
 HISTORY_CHARS = 48_000
-"""The text that a detector is sure to keep. It keeps under four times as much."""
+"""The text that a detector is sure to keep."""
 
 
 class Tail:

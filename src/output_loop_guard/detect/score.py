@@ -12,24 +12,25 @@ MOVES_FACTOR = 10
 class Score:
     """A loop is the stretch since the score was last zero."""
 
-    __slots__ = ("_need", "_reasoning", "points", "pool", "start")
+    __slots__ = ("_need", "_pool", "_reasoning", "points", "pool", "start")
 
     def __init__(self, channel: Channel, need: int) -> None:
         self._reasoning = channel == "reasoning"
         self._need = need
-        self.pool: set[Sentence] = set()
+        self._pool: dict[str, Sentence] = {}
+        self.pool = self._pool.values()
         """The first few sentences that earned points."""
         self.restart(0)
 
     def restart(self, offset: int) -> None:
         self.start = offset
         self.points = 0.0
-        self.pool.clear()
+        self._pool.clear()
 
     def gain(self, points: float, sentence: Sentence) -> None:
         self.points += points
         if points and len(self.pool) < speech.SMALL_POOL:
-            self.pool.add(sentence)
+            self._pool[sentence.text] = sentence
 
     def lose(self, points: float, offset: int) -> None:
         self.points -= points

@@ -9,7 +9,7 @@ from itertools import islice
 
 from . import speech
 from .evidence import Finding, Tail
-from .filler import MIN_COST, Filler
+from .filler import FILLER_CHARS, MIN_COST, Filler
 from .loop import Channel
 from .material import weight
 from .score import Score
@@ -32,7 +32,9 @@ FORMAL_SHARE = {"reasoning": 0.15, "text": 0.15, "tool": 0.0}
 WORDLESS_CHARS = 256
 """So much text without a word is a grid or the like, and is passed over."""
 MAX_SENTENCE_CHARS = 2000
-MAX_REMEMBERED = 2048
+MAX_REMEMBERED = 512
+MAX_READ = 64
+"""So many short sentences are kept as read, since a small pool comes back all the time."""
 
 
 @dataclass(slots=True)
@@ -44,14 +46,13 @@ class _Said:
     """Whether just one sentence stood between its last two copies."""
     times: int = 0
     """How often it came back of late."""
-    sentence: Sentence | None = None
-    """Read when it first comes back."""
 
 
 class Sentences:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._said: dict[int, _Said] = {}
+        self._sentences: dict[str, Sentence] = {}
         self._read = 0
         self._previous = ""
         self._previous_key = 0
@@ -113,7 +114,7 @@ class Sentences:
         said.alternates = alternates
         said.times += 1
         said.last_at, said.last_after, said.last_number = self._read, self._previous_key, self._count
-        sentence = said.sentence = said.sentence or Sentence(text, reasoning=self._channel == "reasoning")
+        sentence = self._sentences.get(text) or self._sentence(text)
         if sentence.kind is Kind.WORDLESS:
             self._quick.lose(MIN_COST * text[:1].isdigit(), self._read)  # a list, drafted again
             return
@@ -126,3 +127,11 @@ class Sentences:
         # A sentence with a value is a step of some working, and steps recur.
         gain = sentence.size * gains[min(said.times // 2 if sentence.has_value else said.times, len(gains) - 1)]
         self._slow.gain(gain * FORMAL_SHARE[self._channel] if sentence.formal else gain, sentence)
+
+    def _sentence(self, text: str) -> Sentence:
+        sentence = Sentence(text, reasoning=self._channel == "reasoning")
+        if len(self._sentences) >= MAX_READ:
+            self._sentences.clear()
+        if len(text) <= FILLER_CHARS:
+            self._sentences[text] = sentence
+        return sentence
