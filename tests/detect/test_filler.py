@@ -19,7 +19,7 @@ POOLS = {
     "5 sentences": SENTENCES[:5],
     "4 remarks": ["But that fails.", "So it stays.", "That is odd.", "But maybe not."],
     "bullets": ["- " + line for line in ENGLISH_FILLER[:14]],
-    "bare words": ["ok", "go", "writing", "let me do it", "now", "calling the tool", "edit", "run it", "emit"],
+    "bare words": ["OK", "Go", "Writing", "Let me do it.", "Now", "Calling the tool", "Edit", "Run it", "Emit"],
     "shouting": ["OK.", "GO.", "WRITE NOW.", "JUST DO IT.", "STOP THINKING.", "CALL THE TOOL.", "NOW.", "EMIT."],
     "plans that name files": [
         *(f"Let me open `load_{name}.py` again." for name in ("rows", "plugin")),
@@ -160,6 +160,22 @@ def test_data_with_no_numbering_passes(lines, channel):
 @pytest.mark.parametrize("channel", ["text", "tool"])
 def test_a_bare_ok_among_statuses_is_no_self_talk(channel):
     assert verdict(shuffled(["OK", "FAILED", "SKIPPED", "timed out"], 1800, gap="\n"), channel) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    "chorus",
+    [
+        ["Let me go", "I need you now", "I'll be waiting there", "Oh baby", "Hold on", "All night long"],
+        ["We will rise,", "We will shine,", "This is our time,", "It is ours tonight!", "Oh oh oh"],
+        ["Hey!", "Ho!", "Let's go!", "Turn it up!", "I can feel it!"],
+    ],
+    ids=["ballad", "anthem", "chant"],
+)
+def test_a_song_may_end_on_the_lines_of_its_chorus(chorus, seed):
+    verses = "".join(f"{prose(160, verse)}\n\n" + "\n".join(chorus + chorus[:2]) + "\n\n" for verse in range(1, 4))
+    outro = "\n".join(random.Random(seed).choices(chorus, k=20))
+    assert verdict(f"{verses}{outro}\n\n{prose(600, 4)}", "text") is None
 
 
 def test_a_quoted_answer_may_be_drafted_in_several_versions():

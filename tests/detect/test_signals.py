@@ -61,6 +61,7 @@ def test_a_filler_cycle_in_reasoning_is_cut_within_576_characters(unit, lead):
         ("tool", "".join(f"Step {n}: check the value again.\n" for n in range(900)), "counter"),
         ("text", "".join(f"第{n}条规定，当事人应当按照约定全面履行自己的义务。" for n in range(99)), "counter"),
         ("reasoning", "".join(f"Now I will {word} it.\n" for word in prose(4000).split()), None),
+        ("reasoning", "".join(f"time to {word}\n" for word in prose(14_000).split()), None),
     ],
     ids=lambda value: ascii(value)[:24],
 )

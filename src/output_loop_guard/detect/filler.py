@@ -64,7 +64,7 @@ class Filler(Score):
             self.lose(points, offset)
 
     def _is_proven(self) -> bool:
-        talk = sum(sentence.kind is Kind.TALK for sentence in self.pool)
+        talk = sum(sentence.musing and sentence.kind is Kind.TALK for sentence in self.pool)
         return len(self.pool) >= MIN_POOL and (self._thirds >= MIN_THIRDS or talk >= MIN_POOL)
 
     def _factor(self) -> float:

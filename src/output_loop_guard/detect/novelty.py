@@ -22,7 +22,7 @@ _OPTIONS: dict[int, int] = {
 _BLUR = bytes.maketrans(b"123456789\n\r\t!?", b"000000000   ..")
 _ECHO_BYTES = 14  # a block's header and one back reference
 _STALE_RATIO = 8  # fresh prose shrinks to about half
-_NEARLY_RATIO = 12
+_NEARLY_RATIO = 16
 _SENTENCE_BYTES = 5  # the back reference that each reworded short sentence costs
 _PROBE_CHARS = 40
 
@@ -34,17 +34,18 @@ A `STALE` one is mostly made of earlier text. An `ECHO` is a plain copy of earli
 class Gauge:
     """Grades the blocks of one stream, in order."""
 
-    __slots__ = ("_compress", "_recycles", "recycling")
+    __slots__ = ("_compress", "_newline", "_recycling", "recycling")
 
     def __init__(self, *, escaped: bool) -> None:
         self._compress = zstd.ZstdCompressor(options=_OPTIONS).compress
-        self._recycles = Recycling(escaped=escaped).take
+        self._newline = "\\n" if escaped else "\n"
+        self._recycling = Recycling(escaped=escaped)
         self.recycling = False
         """Whether sentences said moments ago are coming back, as of the last block."""
 
     def grade(self, block: str, before: str) -> int:
         data = block.encode("utf-8", "replace")
-        self.recycling = self._recycles(block, data)
+        self.recycling = self._recycling.take(block, data)
         data = data.translate(_BLUR)
         cost = len(self._compress(data, 1)) - _ECHO_BYTES  # 1 flushes the block
         if cost <= 0:
@@ -52,10 +53,12 @@ class Gauge:
         cost -= len(data) // _STALE_RATIO
         if cost <= 0 or self.recycling:
             return STALE
-        if _NEARLY_RATIO * cost < len(data):
-            # Short sentences, beyond the usual number, may explain the rest of the cost.
-            sentences = data.count(b". ") + block.count("。") - len(block) // 64
-            if sentences * _SENTENCE_BYTES >= cost:
+        # The short sentences or lines that it would take to explain the cost, beyond the usual number.
+        needed = len(block) // 64 + cost // _SENTENCE_BYTES
+        if self._recycling.sentences > needed and 3 * cost < len(data):
+            if block.count(self._newline) > 1.5 * needed and self._newline + " " not in block:  # code is indented
+                return STALE
+            if _NEARLY_RATIO * cost < len(data) and data.count(b". ") + block.count("。") > needed:
                 return STALE
         if len(block) > BLOCK_CHARS and (before + block).rfind(block[-_PROBE_CHARS:], 0, -1) >= 0:
             return TURNING

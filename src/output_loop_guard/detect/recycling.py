@@ -30,7 +30,7 @@ _SPOKEN = re.compile(rb"^(?:\0?[^\0\r\n]|[\0#/*-]++[A-Z\x80-\xff])[^=\r\n]*+(?!=
 class Recycling:
     """Takes the blocks of one stream, in order."""
 
-    __slots__ = ("_escaped", "_forget_in", "_level", "_older", "_recent", "_said", "_unfinished")
+    __slots__ = ("_escaped", "_forget_in", "_level", "_older", "_recent", "_said", "_unfinished", "sentences")
 
     def __init__(self, *, escaped: bool) -> None:
         self._escaped = escaped
@@ -40,6 +40,8 @@ class Recycling:
         self._older = 0  # how many of them are forgotten next
         self._forget_in = MEMORY_CHARS
         self._level: float = 0
+        self.sentences = 0
+        """How many ended in the last block."""
 
     def take(self, block: str, data: bytes) -> bool:
         """`data` is `block` in UTF-8."""
@@ -52,14 +54,15 @@ class Recycling:
         whole, _, unfinished = (self._unfinished + data.translate(_BREAKS)).rpartition(b"\n")
         self._unfinished = unfinished[-MAX_SENTENCE_BYTES:]
         sentences = whole.split()
+        self.sentences = count = len(sentences)
         if self._forget_in <= 0:
             del self._recent[: self._older]
             self._said, self._older, self._forget_in = set(self._recent), len(self._recent), MEMORY_CHARS
         self._forget_in -= len(block)
-        all_new = len(self._said) + len(sentences)
+        all_new = len(self._said) + count
         self._said.update(sentences)
         repeats = all_new - len(self._said)
-        if repeats > 1 + len(sentences) // 4 or self._level:
+        if repeats > 1 + count // 4 or self._level:
             self._weigh(whole, sentences, len(block))
         self._recent += sentences
         return self._level >= RISING

@@ -71,8 +71,9 @@ class Sentence:
             self.kind = Kind.PLAIN
         else:
             self.kind = Kind.MARKED if _WORDY.match(text) or text.replace(" ", "").isalpha() else Kind.LABEL
-        self.musing = not text.isalpha() and (self.kind is Kind.TALK or bool(_REMARK.match(text)))
-        """Whether the model is thinking aloud, as no move or record does. A bare "OK" may be a status."""
+        ended = reasoning or text.rstrip(_CLOSERS).endswith((".", ":", "。", "："))
+        self.musing = ended and (self.kind is Kind.TALK or bool(_REMARK.match(text)))
+        """Whether the model is thinking aloud, as no move or record does. With no full stop, it may be singing."""
         self.quoted = self.kind is not Kind.TALK and bool(_QUOTE.search(text))
 
 
