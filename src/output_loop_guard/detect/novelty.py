@@ -45,22 +45,23 @@ class Gauge:
 
     def grade(self, block: str, before: str) -> int:
         data = block.encode("utf-8", "replace")
-        self.recycling = self._recycling.take(block, data)
+        chars, size = len(block), len(data)
+        self.recycling = recycling = self._recycling.take(block, data)
         data = data.translate(_BLUR)
         cost = len(self._compress(data, 1)) - _ECHO_BYTES  # 1 flushes the block
         if cost <= 0:
-            return ECHO if data.count(b"0") * 16 < len(block) else STALE
-        cost -= len(data) // _STALE_RATIO
-        if cost <= 0 or self.recycling:
+            return ECHO if data.count(b"0") * 16 < chars else STALE
+        cost -= size // _STALE_RATIO
+        if cost <= 0 or recycling:
             return STALE
         # The short sentences or lines that it would take to explain the cost, beyond the usual number.
-        needed = len(block) // 64 + cost // _SENTENCE_BYTES
-        if self._recycling.sentences > needed and 3 * cost < len(data):
+        needed = chars // 64 + cost // _SENTENCE_BYTES
+        if self._recycling.sentences > needed and 3 * cost < size:
             if block.count(self._newline) > 1.5 * needed and self._newline + " " not in block:  # code is indented
                 return STALE
-            if _NEARLY_RATIO * cost < len(data) and data.count(b". ") + block.count("。") > needed:
+            if _NEARLY_RATIO * cost < size and data.count(b". ") + block.count("。") > needed:
                 return STALE
-        if len(block) > BLOCK_CHARS and (before + block).rfind(block[-_PROBE_CHARS:], 0, -1) >= 0:
+        if chars > BLOCK_CHARS and (before + block).rfind(block[-_PROBE_CHARS:], 0, -1) >= 0:
             return TURNING
         return FRESH
 
