@@ -15,7 +15,7 @@ CALM_BLOCK_CHARS = {"reasoning": 448, "text": 256, "tool": 256}
 _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: -1,  # no entropy coding: only repetition saves bytes
     zstd.CompressionParameter.window_log: 17,
-    zstd.CompressionParameter.hash_log: 14,
+    zstd.CompressionParameter.hash_log: 13,
     zstd.CompressionParameter.min_match: 5,
 }
 # A moving number or a change of whitespace is no news.
