@@ -140,7 +140,7 @@ class Detector:
                 at += self._due
                 self._offset += self._due
                 if self._gauge is None:  # a short reply pays for no compressor
-                    self._gauge = Gauge(escaped=self._channel == "tool")
+                    self._gauge = Gauge(self._channel)
                 grade = self._gauge.grade(rest, self._blocks[-1])
                 self._blocks.append(rest)
                 if self._offset - self._kept_from > MAX_KEPT_CHARS:

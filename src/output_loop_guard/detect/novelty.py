@@ -5,6 +5,7 @@ It never finds a loop: it says where one could be.
 """
 
 from ..compression import zstd
+from .loop import Channel
 from .recycling import Recycling
 
 BLOCK_CHARS = 128
@@ -22,6 +23,7 @@ _OPTIONS: dict[int, int] = {
 _BLUR = bytes.maketrans(b"123456789\n\r\t!?", b"000000000   ..")
 _ECHO_BYTES = 14  # a block's header and one back reference
 _STALE_RATIO = 8  # fresh prose shrinks to about half
+_LATIN_REASONING_RATIO = 12  # healthy reasoning restates much, and other scripts shrink less
 _NEARLY_RATIO = 16
 _SENTENCE_BYTES = 5  # the back reference that each reworded short sentence costs
 _PROBE_CHARS = 40
@@ -34,9 +36,11 @@ A `STALE` one is mostly made of earlier text. An `ECHO` is a plain copy of earli
 class Gauge:
     """Grades the blocks of one stream, in order."""
 
-    __slots__ = ("_compress", "_newline", "_recycling", "recycling")
+    __slots__ = ("_compress", "_newline", "_recycling", "_stale_ratio", "recycling")
 
-    def __init__(self, *, escaped: bool) -> None:
+    def __init__(self, channel: Channel) -> None:
+        escaped = channel == "tool"
+        self._stale_ratio = _LATIN_REASONING_RATIO if channel == "reasoning" else _STALE_RATIO
         self._compress = zstd.ZstdCompressor(options=_OPTIONS).compress
         self._newline = "\\n" if escaped else "\n"
         self._recycling = Recycling(escaped=escaped)
@@ -51,13 +55,13 @@ class Gauge:
         cost = len(self._compress(data, 1)) - _ECHO_BYTES  # 1 flushes the block
         if cost <= 0:
             return ECHO if data.count(b"0") * 16 < chars else STALE
-        cost -= size // _STALE_RATIO
+        cost -= size // (self._stale_ratio if size < 1.25 * chars else _STALE_RATIO)
         if cost <= 0 or recycling:
             return STALE
         # The short sentences or lines that it would take to explain the cost, beyond the usual number.
         needed = chars // 64 + cost // _SENTENCE_BYTES
         if self._recycling.sentences > needed and 3 * cost < size:
-            if block.count(self._newline) > 1.5 * needed and self._newline + " " not in block:  # code is indented
+            if block.count(self._newline) > needed and self._newline + " " not in block:  # code is indented
                 return STALE
             if _NEARLY_RATIO * cost < size and data.count(b". ") + block.count("。") > needed:
                 return STALE
