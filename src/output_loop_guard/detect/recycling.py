@@ -18,12 +18,14 @@ NEW_COST = 20
 """What a new sentence takes from the level."""
 LEAK = 1 / 8
 """What any character takes, so that the level also falls in text with no sentences."""
+CODE_SHARE = 1 / 3
+"""Code repeats its lines by nature, so they raise the level only where few are new."""
 MAX_LEVEL = 256
 
 _WIDE_STOPS = [stop for stop in STOPS if not stop.isascii()]
 # Afterwards only the ends of sentences are whitespace.
 _BREAKS = bytes.maketrans(b" \t.!?", b"\0\0\n\n\n")
-# Code repeats its lines by nature. It has an equals sign, or is indented and in lower case.
+# Not code, which has an equals sign, or is indented and in lower case.
 _SPOKEN = re.compile(rb"^(?:\0?[^\0\r\n]|[\0#/*-]++[A-Z\x80-\xff])[^=\r\n]*+(?!=)", re.MULTILINE)
 
 
@@ -70,9 +72,10 @@ class Recycling:
     def _weigh(self, whole: bytes, sentences: list[bytes], chars: int) -> None:
         new = set(sentences).difference(self._recent)
         level = self._level - NEW_COST * len(new) - chars * LEAK
-        if level + _points(sentences) - _points(new) > 0:  # else the level is zero, whatever came back
+        back = _points(sentences) - _points(new)
+        if level + back > 0:  # else the level is zero, whatever came back
             spoken = _SPOKEN.findall(whole)
-            level += _points(spoken) - _points(new.intersection(spoken))
+            level += max(_points(spoken) - _points(new.intersection(spoken)), back * CODE_SHARE)
         self._level = min(max(level, 0), MAX_LEVEL)
 
 
