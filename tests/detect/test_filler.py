@@ -20,6 +20,7 @@ POOLS = {
     "4 remarks": ["But that fails.", "So it stays.", "That is odd.", "But maybe not."],
     "bullets": ["- " + line for line in ENGLISH_FILLER[:14]],
     "bare words": ["OK", "Go", "Writing", "Let me do it.", "Now", "Calling the tool", "Edit", "Run it", "Emit"],
+    "lower case": ["ok", "go", "writing", "let me do it", "now", "calling the tool", "edit", "run it", "emit"],
     "shouting": ["OK.", "GO.", "WRITE NOW.", "JUST DO IT.", "STOP THINKING.", "CALL THE TOOL.", "NOW.", "EMIT."],
     "plans that name files": [
         *(f"Let me open `load_{name}.py` again." for name in ("rows", "plugin")),
