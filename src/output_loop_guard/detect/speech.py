@@ -73,7 +73,7 @@ class Sentence:
             self.kind = Kind.MARKED if _WORDY.match(text) or text.replace(" ", "").isalpha() else Kind.LABEL
         unsung = reasoning or text[:1].islower() or text.rstrip(_CLOSERS).endswith((".", ":", "。", "："))
         self.musing = unsung and (self.kind is Kind.TALK or bool(_REMARK.match(text)))
-        """Whether the model is thinking aloud, as no move or record does. A capital with no full stop may be a lyric."""
+        """Whether it is a thought, which no move or record is. A capital with no full stop may be a lyric."""
         self.quoted = self.kind is not Kind.TALK and bool(_QUOTE.search(text))
 
 
