@@ -56,7 +56,6 @@ class Detector:
         "_offset",
         "_patience",
         "_pending",
-        "_recycling",
         "_room",
         "_settings",
         "_stale_from",
@@ -93,7 +92,7 @@ class Detector:
         self._pending: list[str] = []  # the text after it
         self._gauge: Gauge | None = None
         self._inspector: Inspector | None = None
-        self._echo = self._recycling = False
+        self._echo = False
         self._credit = 0
         self._stale_from = self._inspected = 0
         self._held_from: int | None = None
@@ -146,8 +145,7 @@ class Detector:
                 if self._offset - self._kept_from > MAX_KEPT_CHARS:
                     self._forget()
                 if grade or self._credit:
-                    self._recycling = self._gauge.recycling
-                    self._follow(grade)
+                    self._follow(grade, recycling=self._gauge.recycling)
                 elif not self._literal:
                     continue
                 rest = ""
@@ -163,7 +161,7 @@ class Detector:
         while self._offset - self._kept_from - len(self._blocks[0]) >= HISTORY_CHARS:
             self._kept_from += len(self._blocks.popleft())
 
-    def _follow(self, grade: int) -> None:
+    def _follow(self, grade: int, *, recycling: bool) -> None:
         """Track the stale stretch, and start or stop the inspections."""
         self._echo = grade == ECHO
         if grade == FRESH:
@@ -178,7 +176,7 @@ class Detector:
             self._credit = min(self._credit + 2, MAX_CREDIT)
             if self._inspect_at == _NEVER and (grade != STALE or self._offset - self._stale_from > BLOCK_CHARS):
                 self._inspect_at = self._offset
-            if self._recycling:
+            if recycling:
                 self._inspect_at = min(self._inspect_at, self._inspected + RECYCLING_INTERVAL_CHARS)
             if self._echo and self._held_from is None:
                 self._held_from = self._offset
@@ -189,7 +187,8 @@ class Detector:
             self._inspector = Inspector(self._channel, self._settings, Allowance(self._conversation), self._patience)
         end = self._inspected = self._offset + len(rest)
         stale_chars = end - self._stale_from if self._credit else 0
-        tail = Tail(self._blocks, rest, end, stale_chars, self._channel, recycling=self._recycling)
+        recycling = self._gauge is not None and self._gauge.recycling
+        tail = Tail(self._blocks, rest, end, stale_chars, self._channel, recycling=recycling)
         self._loop = self._inspector.inspect(tail)
         if self._loop or self._inspector.suspect:
             self._held_from = end if self._held_from is None else self._held_from

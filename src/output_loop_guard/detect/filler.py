@@ -57,14 +57,14 @@ class Filler(Score):
             # A second copy counts twice, since the first was charged as news.
             self.gain(2 * points if times == 1 and sentence.kind is not Kind.MARKED else points, sentence)
             self._thirds += times > 1
-            self._talking |= sentence.musing and sentence.kind is Kind.TALK
+            self._talking |= sentence.talking
             self._musing |= sentence.musing
             self._quoted |= sentence.quoted
         elif redraft and self._quoted:
             self.lose(points, offset)
 
     def _is_proven(self) -> bool:
-        talk = sum(sentence.musing and sentence.kind is Kind.TALK for sentence in self.pool)
+        talk = sum(sentence.talking for sentence in self.pool)
         return len(self.pool) >= MIN_POOL and (self._thirds >= MIN_THIRDS or talk >= MIN_POOL)
 
     def _factor(self) -> float:

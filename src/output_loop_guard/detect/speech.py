@@ -51,7 +51,7 @@ class Kind(Enum):
 class Sentence:
     """What is known of a sentence from its words alone."""
 
-    __slots__ = ("formal", "frame", "has_value", "kind", "musing", "quoted", "size", "text")
+    __slots__ = ("formal", "frame", "has_value", "kind", "musing", "quoted", "size", "talking", "text")
 
     def __init__(self, text: str, *, reasoning: bool) -> None:
         self.text = text
@@ -74,6 +74,8 @@ class Sentence:
         unsung = reasoning or text[:1].islower() or text.rstrip(_CLOSERS).endswith((".", ":", "。", "："))
         self.musing = unsung and (self.kind is Kind.TALK or bool(_REMARK.match(text)))
         """Whether it is a thought, which no move or record is. A capital with no full stop may be a lyric."""
+        self.talking = self.musing and self.kind is Kind.TALK
+        """Whether that thought announces what the model will do."""
         self.quoted = self.kind is not Kind.TALK and bool(_QUOTE.search(text))
 
 
