@@ -40,6 +40,8 @@ def test_one_loop(host, dialect, stream, channel, journal_path):
     kept = answer.reasoning + answer.text.removesuffix("All done.")
     lines = (OPENING + BLOCK * (8 if stream else 1)).splitlines(keepends=True)
     assert kept in ([""] if channel == "tool" else ["".join(lines[:end]) for end in range(3, len(lines) + 1)])
+    if channel == "text" or (channel == "reasoning" and not stream):  # streamed reasoning may trip before a copy ends
+        assert kept == OPENING + BLOCK * kept.count(LINE)
     assert second.body["messages"][0] == first.body["messages"][0]
     assert OPENING in history(second)
     assert history(second).count(LINE) <= 1
