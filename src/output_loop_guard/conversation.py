@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
+from .text import clip
+
 Role = Literal["user", "tool"]
 
 MAX_CHARS: dict[Role, int] = {"user": 32_000, "tool": 64_000}
@@ -54,11 +56,3 @@ def _is_chinese(text: str) -> bool:
     han = len(re.findall("[\u4e00-\u9fff]", text))
     kana_and_hangul = len(re.findall("[\u3040-\u30ff\uac00-\ud7af]", text))
     return 2 * han > len(re.findall(r"[A-Za-z]{2,}", text)) and han > 10 * kana_and_hangul
-
-
-def clip(text: str, max_chars: int) -> str:
-    """Keep both ends of a long text: an instruction stands before or after what was pasted."""
-    if len(text) <= max_chars:
-        return text
-    head = max_chars // 2
-    return text[:head] + text[head - max_chars :]

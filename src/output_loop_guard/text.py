@@ -1,4 +1,4 @@
-"""Model text on its way out: to a terminal, or back to an API."""
+"""Small operations on model text that several layers need."""
 
 
 def printable(text: str) -> str:
@@ -22,3 +22,11 @@ def is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def clip(text: str, max_chars: int) -> str:
+    """Keep both ends of a long text: an instruction stands before or after what was pasted."""
+    if len(text) <= max_chars:
+        return text
+    head = max_chars // 2
+    return text[:head] + text[head - max_chars :]

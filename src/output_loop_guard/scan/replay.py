@@ -5,11 +5,12 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from ..conversation import MAX_CHARS, MAX_MESSAGES, Conversation, Role, clip
+from ..conversation import MAX_CHARS, MAX_MESSAGES, Conversation, Role
 from ..detect import Channel, Loop
 from ..errors import GuardError
 from ..recovery import Recovery
 from ..settings import Settings
+from ..text import clip
 from ..wire.quirks import quirks_for
 from .log import NotALog, read_log
 from .model import Input, Item, Output, Step
