@@ -1,7 +1,10 @@
 """Text in, `Loop` out. Nothing here does I/O or reads a clock."""
 
+from .allowance import Inputs
+from .boundary import boundary_before
 from .detector import Detector
 from .loop import CHANNELS, Channel, Loop
+from .material import is_data
 from .novelty import novelty
 
-__all__ = ["CHANNELS", "Channel", "Detector", "Loop", "novelty"]
+__all__ = ["CHANNELS", "Channel", "Detector", "Inputs", "Loop", "boundary_before", "is_data", "novelty"]

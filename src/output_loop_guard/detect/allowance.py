@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
+from typing import Protocol
 
-from ..conversation import Conversation
 from .asks import Asks, read_asks
 from .evidence import Finding, Tail
 from .material import HAN, LETTERS, Material
@@ -17,8 +18,26 @@ CELL_CHARS = 4
 _TOKEN = re.compile(f"[{HAN}]{{2}}|[A-Za-z]{{2,24}}|[{LETTERS}]{{1,24}}")
 
 
+class Inputs(Protocol):
+    """What the model was given. It is read only once a loop is suspected."""
+
+    @property
+    def prompt(self) -> str:
+        """What the human wrote. It can ask for repetition, or contain it."""
+
+    @property
+    def context(self) -> str:
+        """Other input, such as tool results. It can only contain repetition."""
+
+
+@dataclass(frozen=True, slots=True)
+class GivenInputs:
+    prompt: str
+    context: str
+
+
 class Allowance:
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: Inputs) -> None:
         self._conversation = conversation
         self._asks: Asks | None = None
         self._known: dict[tuple[str, int], float] = {}

@@ -5,10 +5,9 @@ import sys
 from collections import deque
 from typing import Any
 
-from ..conversation import Conversation
 from ..errors import SettingsError
 from ..settings import Settings
-from .allowance import Allowance
+from .allowance import Allowance, GivenInputs, Inputs
 from .evidence import HISTORY_CHARS, Tail
 from .inspector import Inspector, has_literal_thresholds
 from .loop import CHANNELS, Channel, Loop
@@ -59,15 +58,17 @@ class Detector:
         "_room",
         "_settings",
         "_stale_from",
+        "_tolerate_chars",
     )
 
     def __init__(
         self,
         channel: Channel = "text",
-        prompt: str | Conversation | None = None,
+        prompt: str | Inputs | None = None,
         *,
         context: str | None = None,
         settings: Settings = _DEFAULTS,
+        tolerate_chars: int = 0,
         patience: float = 1.0,
         **overrides: Any,
     ) -> None:
@@ -81,10 +82,9 @@ class Detector:
         self._settings = settings
         self._patience = patience
         self._conversation = (
-            prompt
-            if isinstance(prompt, Conversation)
-            else Conversation([("user", prompt or ""), ("tool", context or "")])
+            GivenInputs(prompt or "", context or "") if prompt is None or isinstance(prompt, str) else prompt
         )
+        self._tolerate_chars = tolerate_chars
         self._literal = has_literal_thresholds(settings)
         self._blocks: deque[str] = deque([""])
         self._kept_from = 0  # where the first block starts
@@ -125,6 +125,10 @@ class Detector:
         self._pending.append(delta)
         self._room = room = self._room - len(delta)
         return None if room > 0 else self._advance()
+
+    def finish(self, truncated: bool) -> Loop | None:
+        """Give the verdict at the end. Output that hit the token limit while it was repeating is a loop."""
+        return self._loop or (self.overlooked if truncated else None)
 
     def _advance(self) -> Loop | None:
         text = "".join(self._pending)
@@ -184,7 +188,9 @@ class Detector:
 
     def _inspect(self, rest: str) -> Loop | None:
         if self._inspector is None:
-            self._inspector = Inspector(self._channel, self._settings, Allowance(self._conversation), self._patience)
+            self._inspector = Inspector(
+                self._channel, self._settings, Allowance(self._conversation), self._patience, self._tolerate_chars
+            )
         end = self._inspected = self._offset + len(rest)
         stale_chars = end - self._stale_from if self._credit else 0
         recycling = self._gauge is not None and self._gauge.recycling

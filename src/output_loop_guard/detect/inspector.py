@@ -1,9 +1,11 @@
 """Runs the signals over suspect text and weighs what they find."""
 
 import math
+import re
 
 from ..settings import Settings
 from .allowance import Allowance
+from .boundary import boundary_before
 from .counters import Counters
 from .cycles import Cycles
 from .density import Density, density_signals
@@ -25,11 +27,17 @@ PATIENT_CHARS = 4500
 """What each step of patience is worth at least, since the lowest thresholds are far below a real file."""
 HOLD_CHARS = 3000
 """A numbered table or a grid is far from its threshold, and is not suspect until it is half way there."""
+PROMISED_BYTES = 4000
+_ESCAPE = re.compile(r"\\u....|\\.")
 _FAR = 1 << 30
 
 
 class Inspector:
-    def __init__(self, channel: Channel, settings: Settings, allowance: Allowance, patience: float) -> None:
+    def __init__(
+        self, channel: Channel, settings: Settings, allowance: Allowance, patience: float, tolerate_chars: int
+    ) -> None:
+        self._tolerate_chars = tolerate_chars
+        self._promised = channel != "reasoning" and settings.sensitivity != "eager"
         self._channel = channel
         self._allowance = allowance
         self._patience = patience
@@ -70,7 +78,11 @@ class Inspector:
             allowed = self._allowance.chars(finding, tail)
             if length < allowed:
                 continue
-            if finding.amount < need * self._patience or length < max(allowed * self._patience, self._least_chars):
+            if (
+                self._must_wait(tail, finding)
+                or finding.amount < need * self._patience
+                or length < max(allowed * self._patience, self._least_chars)
+            ):
                 self.overlooked = self.overlooked or self._verdict(tail, finding)
                 continue
             if finding.signal == "recycled-lines":
@@ -79,6 +91,15 @@ class Inspector:
             whole = [cycle for cycle in cycles if cycle.amount > max(length / 2, 2 * cycle.item_chars)]
             return self._verdict(tail, whole[0] if whole and not finding.exact else finding)
         return None
+
+    def _must_wait(self, tail: Tail, finding: Finding) -> bool:
+        length = tail.end - finding.start
+        sample = tail.raw(min(length, 2000))
+        if self._channel == "tool":
+            length = length * len(_ESCAPE.sub("_", sample)) // len(sample)
+        size = length * len(sample.encode("utf-8", "replace")) // len(sample)
+        promised = self._promised and not finding.literal
+        return length <= self._tolerate_chars * 1.02 or (promised and size <= PROMISED_BYTES + 300)
 
     def _inexact(self, tail: Tail, cycles: list[Finding]) -> list[Finding]:
         # Where a cycle has its own count of copies, no other signal may cut it sooner.
@@ -107,11 +128,16 @@ class Inspector:
             excerpt = tail.raw(period + length % period)[: min(period, EXCERPT_CHARS)]
         else:
             excerpt = tail.raw(min(length, HISTORY_CHARS))[:EXCERPT_CHARS]
+        text = tail.raw(length + 16)
+        base = tail.end - len(text)
+        keep = finding.keep
+        if base <= finding.start:
+            keep = base + boundary_before(text, keep - base, min(keep, finding.start + 1) - base)
         return Loop(
             signal=finding.signal,
             channel=self._channel,
             start=finding.start,
-            keep=finding.keep,
+            keep=keep,
             seen_at=tail.end,
             period=period,
             copies=period and length // period,

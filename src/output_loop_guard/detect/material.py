@@ -40,6 +40,11 @@ def material_of(sample: str) -> Material:
     return Material.PROSE if _STOP.search(sample) or letters > 30 * sample.count("\n") else Material.CODE
 
 
+def is_data(excerpt: str) -> bool:
+    """Whether `excerpt` is mostly numbers, symbols and layout, such as a grid, and not words."""
+    return material_of(excerpt) is Material.DATA
+
+
 def is_move_list(text: str) -> bool:
     """Whether `text` is many lines of one frame with different values, in an order that is the content."""
     lines = text[: 4 * SAMPLE_CHARS].split("\n")[1:-1]
