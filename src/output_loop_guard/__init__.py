@@ -4,6 +4,8 @@ import importlib
 
 TYPE_CHECKING = False  # importing `typing` would slow every start of the command
 if TYPE_CHECKING:
+    from .core.steps import StepDetector, Stuck
+    from .core.transcript import Call, Step
     from .detect import Detector, Loop
     from .errors import GuardError, OutputLoopError, SettingsError
     from .hosts.dsh.patch import dsh_patch
@@ -11,12 +13,16 @@ if TYPE_CHECKING:
     from .settings import Settings
 
 __all__ = [
+    "Call",
     "Detector",
     "GuardError",
     "Loop",
     "OutputLoopError",
     "Settings",
     "SettingsError",
+    "Step",
+    "StepDetector",
+    "Stuck",
     "aguard",
     "dsh_patch",
     "guard",
@@ -24,6 +30,8 @@ __all__ = [
 
 # Names load on first use, so that importing the package loads no HTTP library.
 _HOMES = {
+    ".core.steps": ("StepDetector", "Stuck"),
+    ".core.transcript": ("Call", "Step"),
     ".detect": ("Detector", "Loop"),
     ".errors": ("GuardError", "OutputLoopError", "SettingsError"),
     ".hosts.dsh.patch": ("dsh_patch",),
