@@ -101,7 +101,7 @@ class Recovery:
 
     def human_spoke(self) -> None:
         """Restore the budget. With too few retries to earn patience in, the human's own retries earn it."""
-        if self.settings.auto_continue and self.settings.max_trips_per_turn >= 2:
+        if self.settings.auto_continue and (self.settings.max_trips_per_turn in (None, *range(2, 101))):
             self.reset()
         self._trips = 0
 
@@ -126,7 +126,7 @@ class Recovery:
         `document`: the answer must be written afresh. `final`: the host cannot ask again.
         """
         attempt = self._trips + 1
-        budget = self.settings.max_trips_per_turn
+        budget = 2 if self.settings.max_trips_per_turn is None else self.settings.max_trips_per_turn
         action: Action
         if self.settings.dry_run:
             action = "observe"

@@ -1,4 +1,4 @@
-"""Every setting, declared once. Flags, variables, files, DSH rows and the reference derive from it.
+"""Every setting, declared once. Flags, variables, files, DSH rows, typed keywords and the reference derive from it.
 
 A threshold whose default is `None` is calibrated by the detector. Once set, it is taken literally.
 """
@@ -37,6 +37,8 @@ SWITCH = Kind("true or false", lambda v: type(v) is bool, lambda text: _SWITCH_W
 TEXT = Kind("non-empty text", lambda v: isinstance(v, str) and bool(v.strip()), str)
 _COUNT = whole(2, 100_000)
 _SHARE = number(0.0, 1.0)
+MIB = 1 << 20
+BYTES = whole(1024, 4096 * MIB)
 
 
 def setting(default: object, kind: Kind, help: str) -> Any:
@@ -54,10 +56,36 @@ class Settings:
         "default", choice("cautious", "default", "eager"), "trades loops caught against false trips"
     )
     auto_continue: bool = setting(True, SWITCH, "false cuts the loop and leaves the notice, but does not ask again")
-    max_trips_per_turn: int = setting(2, whole(0, 100), "automatic continuations allowed")
+    max_trips_per_turn: int | None = setting(
+        None, whole(0, 100), "automatic continuations allowed; unset, 2, and a step that makes progress restores them"
+    )
+    steps: Literal["stop", "notice", "off"] = setting(
+        "stop", choice("stop", "notice", "off"), "how far the guard goes when an agent is stuck across steps"
+    )
+    max_reasoning_chars: int | None = setting(
+        None, whole(1, 100_000_000), "past this much reasoning, keep it and ask for the answer or the next action"
+    )
+    thinking: Literal["auto", "raw", "signed"] = setting(
+        "auto",
+        choice("auto", "raw", "signed"),
+        "raw reasoning is judged, signed is not; auto goes by host and signature",
+    )
     notice: str | None = setting(None, TEXT, "what the model is told after a cut, in place of the built-in notice")
     journal: str | None = setting(None, TEXT, "the file that records trips, or off; unset, in the user's state folder")
     verbose: bool = setting(False, SWITCH, "more logging")
+
+    give_up: Literal["error", "notice", "truncate"] = setting(
+        "error",
+        choice("error", "notice", "truncate"),
+        "with the budget spent: fail, end with a visible notice, or end as a reply that was cut off",
+    )
+    stream_upstream: Literal["auto", "always", "never"] = setting(
+        "auto",
+        choice("auto", "always", "never"),
+        "whether a request for a whole reply is sent as a stream, so that a loop is cut early",
+    )
+    max_held_bytes: int = setting(32 * MIB, BYTES, "events held for one reply; past this they are released")
+    max_event_bytes: int = setting(64 * MIB, BYTES, "one upstream event; past this the reply fails")
 
     window_chars: int = setting(1200, whole(16, 40_000), "the window of dominant-gram and flat-tic")
     check_every_chars: int | None = setting(None, whole(1, 40_000), "how often suspect text is inspected")
@@ -76,6 +104,10 @@ class Settings:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             _check(field, field.name, getattr(self, field.name))
+
+    def changed(self, keywords: Mapping[str, object]) -> Self:
+        """These settings with `keywords` laid over them, as each entry point of the library takes both."""
+        return dataclasses.replace(self, **self.checked(keywords)) if keywords else self
 
     @classmethod
     def from_mapping(cls, values: Mapping[Any, object]) -> Self:
@@ -120,3 +152,6 @@ def _check(field: dataclasses.Field[Any], source: str, value: object) -> None:
     kind: Kind = field.metadata["kind"]
     if not (value is None and field.default is None) and not kind.accepts(value):
         raise SettingsError(f"{source} must be {kind.expected}, not {value!r}")
+
+
+DEFAULTS = Settings()
