@@ -30,3 +30,8 @@ def clip(text: str, max_chars: int) -> str:
         return text
     head = max_chars // 2
     return text[:head] + text[head - max_chars :]
+
+
+def estimate_tokens(text: str) -> int:
+    """About four bytes of UTF-8 make a token in most scripts. An upstream reports no usage for a reply that is cut."""
+    return -(-len(text.encode(errors="replace")) // 4)
