@@ -4,27 +4,22 @@ import contextlib
 import json
 import socket
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from . import render
-from .script import Raw, Reply, Request, Text
+from .script import Raw, Reply, Request
 
 Script = Sequence[Reply | Raw] | Callable[[Request], Reply | Raw]
-
-_JSON = {"content-type": "application/json"}
-_APIS = {
-    "/chat/completions": (render.chat_events, render.chat_body),
-    "/messages": (render.messages_events, render.messages_body),
-}
 
 
 class ScriptedModel:
     """Serves `script` at `url` inside a `with` block.
 
     A sequence answers requests in order and then repeats its last item. A function chooses for each request.
+    Questions that clients ask beside their work, such as Ollama's `/api/show`, are answered without the script and are
+    not among `requests`.
     """
 
     def __init__(self, script: Script) -> None:
@@ -72,16 +67,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self) -> None:
         raw_body = self._read_body()
+        if side_answer := render.side_answer(self.path):
+            self._send(side_answer)
+            return
         try:
             body = json.loads(raw_body)
         except (ValueError, RecursionError):
             body = None
         headers = {name.lower(): value for name, value in self.headers.items()}
+        api = render.api_for(self.path) if isinstance(body, dict) else None
         request, reply = self.server.model._receive(
-            method=self.command, path=self.path, headers=headers, raw_body=raw_body, body=body
+            method=self.command, path=self.path, headers=headers, raw_body=raw_body, body=body, api=api
         )
         try:
-            self._send(reply if isinstance(reply, Raw) else _response(reply, request))
+            self._send(reply if isinstance(reply, Raw) else render.respond(reply, request))
         except OSError:
             request.disconnected = self.close_connection = True
         finally:
@@ -111,28 +110,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         else:
             self.wfile.write(b"0\r\n\r\n")
-
-
-def _response(reply: Reply, request: Request) -> Raw:
-    began = time.monotonic()
-    count = 0
-
-    def pieces(block: Text) -> Iterator[str]:
-        nonlocal count
-        for piece in block.pieces(reply.chunk_chars):
-            if reply.chunks_per_second:
-                time.sleep(max(0.0, began + count / reply.chunks_per_second - time.monotonic()))
-                count += 1
-            request.sent_chars += len(piece)
-            yield piece
-
-    for suffix, (events, body) in _APIS.items():
-        if request.path.partition("?")[0].endswith(suffix) and isinstance(request.body, dict):
-            if request.body.get("stream"):
-                return Raw(events(reply, request, pieces))
-            return Raw([json.dumps(body(reply, request, pieces)).encode()], headers=_JSON)
-    return Raw(
-        [b'{"error": {"message": "the scripted model does not serve this request"}}'],
-        status=404,
-        headers=_JSON,
-    )
