@@ -100,8 +100,8 @@ class Block:
             return -1
         if self.document_from is not None:
             return self.document_from
-        if self._phase is _Phase.OPENING and self.cleared < self.size and not think.may_open(self._unfed):
-            return self.size - len(self._unfed)
+        if self._phase is _Phase.OPENING and self.cleared < self.size:
+            return self.size - len(self._unfed.lstrip())
         if self._detector and self.judged_from + self._detector.safe < self.size - len(self._unfed):
             return max(self.judged_from + self._detector.safe, self.cleared)
         return self.size

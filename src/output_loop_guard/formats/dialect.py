@@ -1,0 +1,218 @@
+"""What the guard needs from a model API. A dialect translates, and decides nothing.
+
+A healthy reply is only read: a stream by a `Reader`, a whole reply by `Dialect.choices`. Its bytes reach the client as
+they came. After a cut the client gets the core's parts instead, through a `Writer` or `Dialect.write_reply`.
+Everything that reads must take any JSON without raising, and pass over what it does not know.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol
+
+from ..core.attempt import Attempt
+from ..core.block import Block
+from ..core.follow_up import Turn
+from ..core.part import Ending, Part
+from ..core.transcript import Entry
+from .body import Body, Changes, Path
+from .frames import Framer
+from .jsonio import Json, parse, string
+
+MARKER = "loop_guard"
+"""The key of the object that says what the guard did to a reply."""
+ERROR_TYPE = "invalid_request_error"
+"""The one type of error that no client retries."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Fields:
+    """Where a request has each value that a retry may change. Of several places, the one in use is taken, or the first."""
+
+    max_tokens: Sequence[Path] = ()
+    temperature: Sequence[Path] = ()
+    frequency_penalty: Sequence[Path] = ()
+    penalty_tokens: Sequence[Path] = ()
+    effort: Sequence[Path] = ()
+    thinking_tokens: Sequence[Path] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    native: Json = field(default_factory=dict)
+    """The API's own object, for the counts that the guard does not change."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Choice:
+    """One answer in a reply that was not streamed."""
+
+    parts: list[Part]
+    ending: Ending
+    reason: Any = None
+    """The API's own word for the ending."""
+    has_side_effects: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Closing:
+    """How a reply that was cut ends."""
+
+    stop: Literal["done", "called", "limit"]
+    reason: Any = None
+    """The last attempt's own `reason`, if it ended by itself. One that says more than `stop` does is passed on."""
+    usage: Usage
+    """Both counts are set, and describe the reply as it is delivered."""
+    marker: Json
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Failure:
+    message: str
+    code: str
+    status: int = 400
+    text: str = ""
+    """The healthy text, for a client that has not been sent it."""
+    marker: Json | None = None
+
+    @property
+    def type(self) -> str:
+        return "api_error" if self.status >= 500 else "rate_limit_error" if self.status == 429 else ERROR_TYPE
+
+    def marked(self, body: Json) -> Json:
+        return body | {MARKER: self.marker} if self.marker else body
+
+
+class Reader(ABC):
+    """Reads the frames of one attempt into `attempt`."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.usage = Usage()
+        self.reason: Any = None
+        self.error: Json = {}
+        """The upstream's error, if that is how the attempt ended."""
+
+    @abstractmethod
+    def read(self, frame: bytes) -> None:
+        """Call `attempt.add` for each block that the frame belongs to, even with no text, and `attempt.end`."""
+
+
+class Writer(ABC):
+    """Continues the client's stream after a cut, as the same one message."""
+
+    @abstractmethod
+    def write(self, part: Part) -> bytes: ...
+
+    @abstractmethod
+    def end(self, closing: Closing) -> bytes: ...
+
+    @abstractmethod
+    def fail(self, failure: Failure) -> bytes: ...
+
+
+class Assembler(Protocol):
+    """Adds up a stream to the whole reply that the upstream would have sent."""
+
+    def add(self, frame: bytes) -> None: ...
+
+    def reply(self) -> Json: ...
+
+
+class Dialect(ABC):
+    """One request in one API. A subclass corrects the attributes that differ, in its `__init__`."""
+
+    PATHS: ClassVar[tuple[str, ...]]
+    """How the paths of its requests end."""
+    FIELDS: ClassVar[Fields]
+    STREAM_TYPE: ClassVar[str] = "text/event-stream"
+    FRAMER: ClassVar[type[Framer]] = Framer
+    CHOICES: ClassVar[str] = ""
+    """The key of the list of answers in a whole reply, if the API can give several."""
+    NAMES_ITS_SERVER: ClassVar[str] = ""
+    """The one server that speaks this API, as `wire/quirks.py` knows it."""
+
+    keepalive = b""
+    """A frame that every client takes and ignores, at any place in a stream."""
+    constrained = False
+    """The request demands a format, such as JSON."""
+    several_choices = False
+    retry: Literal["continue", "same-messages", "never"] = "continue"
+    editable = True
+    """These two are explained in `core.reply.Rules`."""
+    has_roles = True
+    """Without roles a notice cannot be given, so a retry always extends the text."""
+    unguardable = ""
+    """Why this request must pass untouched, if it must."""
+
+    def __init__(self, body: Body, path: str) -> None:
+        """`path` includes the query. Raise `ValueError` for a request that the upstream is sure to refuse."""
+        self.body = body
+        self.streaming = body.get("stream") is True
+        self.model = string(body.get("model"))
+
+    @property
+    def has_tools(self) -> bool:
+        return self.body.has_items("tools")
+
+    def history(self) -> Iterator[Entry]:
+        """The conversation, newest first. It is read only as far as it is needed."""
+        for message in self.body.newest("messages"):
+            yield from reversed(list(self.entries(message)))
+
+    @staticmethod
+    @abstractmethod
+    def entries(message: Json) -> Iterable[Entry]:
+        """What one message of a conversation holds, in order."""
+
+    @abstractmethod
+    def add_turns(self, turns: Sequence[Turn], *, reasoning_field: bool) -> Changes:
+        """Add `turns` to the conversation. If the last is the assistant's, the model is to extend it.
+
+        `reasoning_field`: the upstream takes reasoning in an assistant's turn.
+        """
+
+    @staticmethod
+    def parse_reply(data: bytes | bytearray) -> Any:
+        """Raises `ValueError` unless `data` is JSON."""
+        return parse(data)
+
+    @staticmethod
+    @abstractmethod
+    def choices(reply: Json) -> list[Choice]:
+        """The answers in a whole reply. There are none in an error, or in a reply of another API."""
+
+    @staticmethod
+    @abstractmethod
+    def usage(reply: Json) -> Usage: ...
+
+    @abstractmethod
+    def write_reply(self, last: Json, parts: Sequence[Part], closing: Closing) -> Json:
+        """A whole reply with these whole `parts`, in the frame of the `last` attempt. That is empty if there was none."""
+
+    @classmethod
+    @abstractmethod
+    def error(cls, failure: Failure) -> Json:
+        """The body of an error response."""
+
+    @abstractmethod
+    def reader(self, attempt: Attempt) -> Reader: ...
+
+    @abstractmethod
+    def writer(self, frames: Sequence[bytes], blocks: Sequence[Block]) -> Writer:
+        """A writer for a client that has had `frames`, and each of `blocks` up to its `sent`.
+
+        Frames that only added text to a block that was already open are not among `frames`.
+        """
+
+    def as_stream(self) -> tuple[Changes, Assembler] | None:
+        """How to send this request for a whole reply as a stream, if it asks for nothing that a stream would lose."""
+        return None
+
+
+def error_object(failure: Failure) -> Json:
+    """The inner object of an error, as OpenAI's and Anthropic's APIs have it."""
+    error = {"message": failure.message, "type": failure.type, "code": failure.code}
+    return error | {"text": failure.text} if failure.text else error
