@@ -1,55 +1,75 @@
-"""What one tool call says by itself: what it asks, what came back, and whether it failed or waits for a job."""
+"""Compares tool calls and their results, and shows a call in one line."""
 
 import re
 
-from ..text import clip, printable
-from .transcript import Call
+from ..text import printable
 
-READ_CHARS = 1000
-"""Patterns read this much of a text, half at each end. The middle is compared exactly, so it is never lost."""
-STATUS_CHARS = 400
-"""A job's status is short. A longer result that says "pending" may be a source file."""
+COMMAND_CHARS = 1000
+"""Longer arguments carry a file or a program, and are compared as they are."""
+END_LINES = 8
+"""A long result states its time or duration within this many lines of its start or end."""
 
-_CAPTION = re.compile(r'"(?:description|explanation|justification|thought|reason)"\s*:\s*"(?:[^"\\]|\\.)*+"')
 _COMMAND = re.compile(r'"(?:command|cmd|code|script)"\s*:')
-_NOISE = re.compile(
-    r"\d(?:\d{3}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]*|\d?:\d\d:\d\d[\d.]*|[\d.]*+ ?(?:[nµum]?s|secs?|seconds?|秒)\b)"
-    r"|\b[0-9a-f]{8}[0-9a-f-]*"
+_CAPTION = re.compile(r'"(?:description|explanation|justification)"\s*:\s*"(?:[^"\\]|\\.)*+"')
+
+# The patterns for noise read lower-case bytes. Each begins with fixed characters, which lets the search skip quickly.
+_TIME_OR_HEX_ID = re.compile(
+    rb"""[0-9a-f](?<![0-9a-z].)(?=[0-9a-f.:hmnsux\ \xe7])(?:
+        (?<=\d)(?: \d{3}-\d\d-\d\d[t\ ]\d\d:\d\d[\d:.,]*        # 2031-05-04T10:20:30.5
+                 | \d?:\d\d:\d\d[\d.,]*                         # 10:20:30
+                 | (?:\d*+[hm]\ ?\d)?[\d.]{0,20}+\ ?            # 1m3.5s, 20 ms, and seconds in Chinese
+                   (?:[num]?s|secs?|(?:milli)?seconds?|\xe7\xa7\x92)(?![a-z])
+                 | (?<=0)x[0-9a-f]{8,} )                        # an address in memory
+      | (?=[0-9a-f]{6})(?: [0-9a-f]{7}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}  # a UUID
+                         | (?!(?<=\d)\d*+(?![a-f]))[0-9a-f]++ )         # a hash; digits alone may be a count
+    )""",
+    re.VERBOSE,
 )
-_FAILURE = re.compile(r"error|fail|not found|no such|denied|invalid|cannot|traceback|错误|失败")
-_SLEEP = re.compile(r"sleep|wait")
-_UNDER_WAY = re.compile(r"running|pending|queued|in.progress")
+_VALUE = rb"""["':=\ #]{0,4}[a-z_-]{0,24}+\d[\w.-]*"""
+_LABELLED_NOISE = {
+    **{label: re.compile(label + rb"[ _-]?id" + _VALUE) for label in (b"request", b"trace", b"chunk", b"call")},
+    **{label: re.compile(label + _VALUE) for label in (b"req_", b"pid", b"attempt", b"/tmp/tmp")},
+    **{
+        label: re.compile(label + rb"""(?:stamp|_?ms|_s\w*)?["':= ]{1,4}\d[\d.]*""")
+        for label in (b"time", b"duration", b"elapsed", b"took", b"latency")
+    },
+}
 
 
 def request_key(name: str, arguments: str) -> int:
     """Equal for two calls that ask the same. The caption that a model writes beside a command does not count."""
-    if len(arguments) <= READ_CHARS and _COMMAND.search(arguments):
+    if len(arguments) <= COMMAND_CHARS and _COMMAND.search(arguments):
         arguments = _CAPTION.sub("", arguments)
     return hash((name, arguments))
 
 
-def result_key(result: str) -> int:
-    """Equal for two results that differ only in times, durations and ids."""
-    half = READ_CHARS // 2
-    return hash((_NOISE.sub("", clip(result, READ_CHARS).lower()), result[half:-half]))
+def split_result(result: str, max_chars: int) -> tuple[bytes, int]:
+    """The ends of a result without times, durations and ids, and a key for all that lies between those ends.
 
-
-def fails(call: Call) -> bool:
-    return bool(call.error or _FAILURE.search(call.result[:100].lower()))
-
-
-def waits(call: Call) -> bool:
-    return bool(
-        _SLEEP.search(call.name + call.arguments[:100]) or _UNDER_WAY.search(call.result[:STATUS_CHARS].lower())
-    )
+    Patterns read only the ends, so their cost has a bound. The key keeps results apart that differ only in the middle.
+    """
+    middle = ""
+    if len(result) > max_chars:
+        # Counting lines keeps the middle the same when a duration before it gains a digit.
+        half = max_chars // 2
+        head = "\n".join(result[:half].split("\n", END_LINES)[:-1]) or result[:half]
+        tail = "\n".join(result[-half:].rsplit("\n", END_LINES)[1:]) or result[-half:]
+        result, middle = f"{head}\n{tail}", result[len(head) : -len(tail)]
+    ends = result.encode(errors="surrogatepass").lower()
+    for label, pattern in _LABELLED_NOISE.items():
+        if label in ends:
+            ends = pattern.sub(b"", ends)
+    return _TIME_OR_HEX_ID.sub(b"", ends), hash(middle)
 
 
 def quote(text: str, max_chars: int = 80) -> str:
     """The start of a model's text as one inert line: it cannot close a tag, a code span or the quotation itself."""
-    line = " ".join(text[: 4 * max_chars].split()).translate(str.maketrans("<>`", "‹›'"))
-    return printable(line[:max_chars]) + ("…" if len(line) > max_chars or len(text) > 4 * max_chars else "")
+    start = text[: 4 * max_chars]
+    line = " ".join(start.split()).replace("<", "‹").replace(">", "›").replace("`", "'")
+    line = printable(line[: max_chars + 1])
+    return line[:max_chars] + ("…" if len(line) > max_chars or len(start) < len(text) else "")
 
 
 def describe(name: str, arguments: str) -> str:
     """A call as one short, inert line."""
-    return f"`{quote(name, 40)} {quote(arguments)}`" if arguments.strip() else f"`{quote(name, 40)}`"
+    return "`" + f"{quote(name, 40)} {quote(arguments)}".strip() + "`"

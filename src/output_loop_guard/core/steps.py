@@ -1,15 +1,72 @@
-"""Finds an agent that makes no progress from step to step."""
+"""Finds an agent that makes no progress from step to step, and decides when to tell it and when to stop it.
 
+`ProgressJudge` says of each step whether it brought anything new. The steps that did not make a streak, which moves
+through these stages, never skipping one:
+
+    QUIET -> NOTICED -> WARNED -> STOPPED
+
+Progress ends the streak. So does a step that plainly waits for a job; a very long wait gets one notice of its own.
+Only steps that are certainly useless lead to a stop, and a step that may be a wait sets their count back to zero.
+"""
+
+from collections import deque
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
-from .calls import describe, fails, quote, request_key, result_key, waits
+from .progress import MEMORY_STEPS, Finding, ProgressJudge
+from .step_notices import CHINESE, ENGLISH, what_repeated
 from .transcript import Step
 
-WINDOW_STEPS = 100
-NOTICE_STEPS = 5
-FIRM_STEPS = 8
-STOP_STEPS = 12
+WINDOW_STEPS = MEMORY_STEPS
+"""A host that keeps no state replays this many of the latest steps through a new detector."""
+LONG_WAIT_STEPS = 96
+"""A job may show the same status for dozens of polls. After this many, the model is asked whether it is still alive."""
+DOUBTFUL_WEIGHT = 0.5
+"""A step that may be healthy, such as reading a file a second time, counts this much towards a notice."""
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """How many steps without progress lead to each stage."""
+
+    notice: int = 4
+    """Healthy agents often try the same thing two or three times."""
+    stop: int = 9
+    """The firmer notice comes halfway between the two, so the model has some steps in which to act on each."""
+
+
+class Stage(IntEnum):
+    QUIET = 0
+    NOTICED = 1
+    WARNED = 2
+    STOPPED = 3
+
+
+@dataclass(slots=True)
+class Streak:
+    """The steps without progress that are under way."""
+
+    patience: Patience
+    steps: int = 0
+    weight: float = 0
+    certain_steps: int = 0
+    stage: Stage = Stage.QUIET
+
+    def add(self, finding: Finding) -> bool:
+        """Count a step, and return whether a verdict is due at it."""
+        self.steps += 1
+        self.weight += 1 if finding.certain else DOUBTFUL_WEIGHT
+        self.certain_steps = 0 if finding.may_wait else self.certain_steps + finding.certain
+        patience = self.patience
+        if self.stage >= Stage.WARNED:
+            due = self.certain_steps >= patience.stop
+            self.stage = Stage.STOPPED if due else Stage.WARNED
+            return due
+        needed = patience.notice if self.stage == Stage.QUIET else (patience.notice + patience.stop) // 2
+        due = self.weight >= needed
+        self.stage = Stage(self.stage + due)
+        return due
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,51 +75,86 @@ class Stuck:
 
     level: Literal["notice", "stop"]
     signal: str
+    """The kind: "repeat", "failure", "paging", "narration" or "waiting"."""
     repeated: str
+    """One short line that shows what repeated."""
     notice: str
+    """The text for the model. At the stop level, it is the message for the user."""
     steps: int
+    """How many steps have brought nothing."""
 
 
 class StepDetector:
-    """Judges the steps of one turn."""
+    """Watches the steps of one agent. Feed it each step once the results of the step's calls are in."""
 
-    def __init__(self, *, chinese: bool = False) -> None:
-        self._chinese = chinese
+    def __init__(self, *, chinese: bool = False, stops: bool = True, patience: Patience = Patience()) -> None:
+        """With `stops=False`, the firmer notice is the last verdict."""
+        self._wording = CHINESE if chinese else ENGLISH
+        self._stops = stops
+        self._patience = patience
         self.reset()
 
     def reset(self) -> None:
-        self._seen: dict[int, None] = {}
-        self._idle = 0
+        """Forget every step. Call this when a person writes a message."""
+        self._judge = ProgressJudge()
+        self._latest: deque[Step] = deque(maxlen=2)
+        self._streak = Streak(self._patience)
+        self._waited_steps = 0
         self._standing: Stuck | None = None
         self._progressed = False
 
     @property
     def standing(self) -> Stuck | None:
+        """The latest verdict, for as long as the agent has neither made progress nor begun to wait for a job."""
         return self._standing
 
     @property
     def progressed(self) -> bool:
+        """Whether the last step brought something new."""
         return self._progressed
 
     def feed(self, step: Step) -> Stuck | None:
-        keys = [
-            hash((call.name if fails(call) else request_key(call.name, call.arguments), result_key(call.result)))
-            for call in step.calls
-        ] or [hash(step.text)]
-        self._progressed = any(key not in self._seen for key in keys)
-        self._seen.update(dict.fromkeys(keys))
-        while len(self._seen) > 10 * WINDOW_STEPS:
-            del self._seen[next(iter(self._seen))]
-        if self._progressed or any(map(waits, step.calls)):
-            self._idle, self._standing = 0, None
+        """Judge the next step. Each notice is returned once, and a stop at every further step without progress."""
+        _check_types(step)
+        finding = self._judge.judge(step)
+        self._progressed = finding is None
+        self._latest.append(step)
+        if finding is None:
+            self._streak, self._waited_steps, self._standing = Streak(self._patience), 0, None
             return None
-        self._idle += 1
-        if self._idle not in (NOTICE_STEPS, FIRM_STEPS) and self._idle < STOP_STEPS:
+        if finding.signal == "waiting":
+            return self._wait()
+        if not self._streak.add(finding) or (self._streak.stage == Stage.STOPPED and not self._stops):
+            if self._standing and self._standing.level == "stop":
+                self._standing = None  # the agent may be waiting now, so the stop no longer holds
             return None
-        repeated = describe(step.calls[0].name, step.calls[0].arguments) if step.calls else quote(step.text)
-        stop = self._idle >= STOP_STEPS
-        notice = f"The last {self._idle} steps brought nothing new: {repeated}."
-        notice += " The turn was stopped." if stop else " Take a different step."
-        signal = "repeat" if step.calls else "narration"
-        self._standing = Stuck("stop" if stop else "notice", signal, repeated, notice, self._idle)
+        wording, stage, steps = self._wording, self._streak.stage, self._streak.steps
+        repeated = what_repeated(list(self._latest) if finding.signal == "repeat" else [step])
+        template = {Stage.NOTICED: wording.first, Stage.WARNED: wording.firm, Stage.STOPPED: wording.stop}[stage]
+        notice = template.format(
+            steps=steps, repeated=repeated, fault=wording.faults[finding.signal], advice=wording.advice[finding.signal]
+        )
+        self._standing = Stuck("stop" if stage == Stage.STOPPED else "notice", finding.signal, repeated, notice, steps)
         return self._standing
+
+    def _wait(self) -> Stuck | None:
+        before = self._waited_steps
+        self._waited_steps += self._streak.steps + 1
+        self._streak = Streak(self._patience)
+        if self._standing and self._standing.signal != "waiting":
+            self._standing = None
+        if not before < LONG_WAIT_STEPS <= self._waited_steps:
+            return None
+        repeated = what_repeated(self._latest)
+        notice = self._wording.wait.format(steps=self._waited_steps, repeated=repeated)
+        self._standing = Stuck("notice", "waiting", repeated, notice, self._waited_steps)
+        return self._standing
+
+
+def _check_types(step: Step) -> None:
+    """SDKs give `None` for no text, and a dict for arguments. Say so at once, and not only when the agent is stuck."""
+    if not isinstance(step.text, str):
+        raise TypeError(f"a step's text must be a string, not {type(step.text).__name__}")
+    for call in step.calls:
+        if not (isinstance(call.name, str) and isinstance(call.arguments, str) and isinstance(call.result, str)):
+            raise TypeError(f"the name, arguments and result of the call to {call.name!r} must be strings")

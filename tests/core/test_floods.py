@@ -1,0 +1,77 @@
+import json
+import random
+
+import pytest
+
+from output_loop_guard.core.floods import FloodWatch
+
+
+def first_flood(commands):
+    """The flood in a reply, and how many calls it took to see it."""
+    watch = FloodWatch()
+    for count, command in enumerate(commands, 1):
+        if flood := watch.add("bash", json.dumps({"command": command})):
+            return flood, count
+    return None, len(commands)
+
+
+def test_one_call_over_and_over_runs_once():
+    flood, count = first_flood(["echo x >> log.txt"] * 120)
+    assert (flood.keep, flood.period, flood.copies, count) == (1, 1, 12, 12)
+    assert "echo x" in flood.repeated
+
+
+@pytest.mark.parametrize("period", [2, 3, 5, 12])
+def test_the_calls_before_a_rotation_and_its_first_round_may_run(period):
+    flood, count = first_flood(["ls", "pwd"] + [f"cat {n}" for n in range(period)] * 30)
+    assert (flood.keep, flood.period) == (2 + period, period)
+    assert count <= 50
+
+
+def test_a_rotation_may_hold_one_call_twice():
+    flood, _ = first_flood(["a", "a", "b"] * 20)
+    assert (flood.keep, flood.period) == (3, 3)
+
+
+def test_a_changing_caption_does_not_hide_a_flood():
+    watch = FloodWatch()
+    floods = [watch.add("bash", json.dumps({"command": "make", "description": f'Try "{n}"'})) for n in range(12)]
+    assert floods[-1].keep == 1
+
+
+def test_a_description_that_is_the_content_counts():
+    watch = FloodWatch()
+    assert not any(watch.add("add_task", json.dumps({"description": f"Task {n}"})) for n in range(40))
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        [f"cat {n}.py" for n in range(40)],
+        ["key Down"] * 8 + ["key Enter"] + ["key Down"] * 5,
+        [command for n in range(40) for command in (f"touch {n}", "git add -A")],
+        ["x" * 5000 + str(n) + "x" * 5000 for n in range(40)],
+    ],
+    ids=["different calls", "key presses", "one call between different ones", "long calls that differ in the middle"],
+)
+def test_healthy_replies_pass(commands):
+    assert first_flood(commands)[0] is None
+
+
+def test_calls_are_suspect_only_while_they_repeat():
+    watch, suspects = FloodWatch(), []
+    for name in "xababc":
+        watch.add(name, "{}")
+        suspects.append(watch.suspect_from)
+    assert suspects == [None, None, None, 3, 3, None]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_host_that_holds_back_suspects_runs_just_the_calls_to_keep(seed):
+    rng = random.Random(seed)
+    names = rng.choices("abc", k=rng.randrange(20)) + rng.choices("abc", k=rng.randint(1, 6)) * 60 + ["z"]
+    watch, released = FloodWatch(), 0
+    for count, name in enumerate(names, 1):
+        flood = watch.add(name, "{}")
+        released = max(released, count if watch.suspect_from is None else watch.suspect_from)
+    assert released == flood.keep
