@@ -1,23 +1,22 @@
-"""The official SDKs as clients of the guard, through each host."""
+"""The hosts on the wire, for the official clients to talk through."""
 
 import asyncio
 import contextlib
 import json
 import queue
 import threading
-from dataclasses import dataclass
 
-import anthropic
 import httpx2
-import openai
+from clients import API_ERRORS, PATHS, ask
 
 from output_loop_guard.hosts.proxy.server import running
 from output_loop_guard.hosts.proxy.settings import ProxySettings
-from output_loop_guard.testing import Raw
+from output_loop_guard.testing import Raw, ScriptedModel
 from output_loop_guard.transport import AsyncGuardTransport, GuardTransport
 
-PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages"}
-API_ERRORS = (openai.APIError, anthropic.APIError)
+HOSTS = ["proxy", "sync", "async"]
+JSON = {"content-type": "application/json"}
+SSE = {"content-type": "text/event-stream"}
 
 
 @contextlib.contextmanager
@@ -78,44 +77,35 @@ def connect(host, upstream, **settings):
         yield stack.enter_context(httpx2.Client(base_url=url, transport=transport, timeout=30))
 
 
-@dataclass
-class Answer:
-    text: str
-    reasoning: str
-    calls: list
-    stop: str
-    output_tokens: int
-    message: object
+class Redirect(httpx2.HTTPTransport):
+    """Sends every request to a scripted model, so that a test can name a provider without reaching it."""
+
+    def __init__(self, url):
+        super().__init__()
+        self.url = httpx2.URL(url)
+
+    def handle_request(self, request):
+        url = request.url.copy_with(scheme="http", host=self.url.host, port=self.url.port)
+        local = httpx2.Request(
+            request.method, url, headers=request.headers, stream=request.stream, extensions=request.extensions
+        )
+        return super().handle_request(local)
 
 
-def ask(http, dialect, *, stream=True, model="m", prompt="Fix the import.", **fields):
-    """One reply, as the SDK's own accumulator builds it."""
-    url = str(http.base_url).rstrip("/")
-    request = {"model": model, "messages": [{"role": "user", "content": prompt}], **fields}
-    if dialect == "chat":
-        chat = openai.OpenAI(base_url=url + "/v1", api_key="sk-test", http_client=http).chat.completions
-        if stream:
-            with chat.stream(stream_options={"include_usage": True}, **request) as events:
-                reply = events.get_final_completion()
-        else:
-            reply = chat.create(**request)
-        message = reply.choices[0].message
-        assert message.role == "assistant"
-        calls = [(call.function.name, json.loads(call.function.arguments)) for call in message.tool_calls or ()]
-        thought = getattr(message, "reasoning_content", None) or ""
-        tokens = reply.usage and reply.usage.completion_tokens
-        return Answer(message.content or "", thought, calls, reply.choices[0].finish_reason, tokens, reply)
-    messages = anthropic.Anthropic(base_url=url, api_key="sk-test", http_client=http).messages
-    if stream:
-        with messages.stream(max_tokens=999, **request) as events:
-            reply = events.get_final_message()
-    else:
-        reply = messages.create(max_tokens=999, **request)
-    text, thought = (
-        "".join(getattr(b, kind) for b in reply.content if b.type == kind) for kind in ("text", "thinking")
-    )
-    calls = [(block.name, block.input) for block in reply.content if block.type == "tool_use"]
-    return Answer(text, thought, calls, reply.stop_reason, reply.usage.output_tokens, reply)
+def posing_as(provider, upstream, **settings):
+    """A guarded client that believes `upstream` to be `provider`."""
+    return httpx2.Client(base_url=f"http://{provider}", transport=GuardTransport(Redirect(upstream), **settings))
+
+
+def run(script, dialect, host="sync", settings=None, provider=None, **request):
+    """The client's answer or its error, and the requests that the model got."""
+    with ScriptedModel(script) as model:
+        settings = settings or {}
+        with posing_as(provider, model.url, **settings) if provider else connect(host, model.url, **settings) as http:
+            try:
+                return ask(http, dialect, **request), model.requests
+            except API_ERRORS as error:
+                return error, model.requests
 
 
 def streamed(dialect="chat", **fields):
@@ -124,13 +114,40 @@ def streamed(dialect="chat", **fields):
     return {"url": PATHS[dialect], "json": body}
 
 
+def events(*payloads, named=False):
+    """Server-sent events. Messages wants them `named`."""
+    names = [b"event: %s\n" % payload["type"].encode() if named else b"" for payload in payloads]
+    return [
+        name + b"data: %s\n\n" % json.dumps(payload).encode() for name, payload in zip(names, payloads, strict=True)
+    ]
+
+
+def chat_chunk(delta, finish=None, **fields):
+    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    return {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice], **fields}
+
+
 def chat_stream(deltas, finish="stop"):
     """A Chat reply made of exactly these deltas."""
-    head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
-    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in [{"role": "assistant"}, *deltas]]
-    choices.append({"index": 0, "delta": {}, "finish_reason": finish})
-    events = [b"data: %s\n\n" % json.dumps(head | {"choices": [choice]}).encode() for choice in choices]
-    return Raw([*events, b"data: [DONE]\n\n"])
+    chunks = [*map(chat_chunk, [{"role": "assistant"}, *deltas]), chat_chunk({}, finish)]
+    return Raw([*events(*chunks), b"data: [DONE]\n\n"])
+
+
+def whole(body, status=200, **headers):
+    return Raw([json.dumps(body).encode()], status=status, headers=JSON | headers)
+
+
+def chat_reply(*messages, finish="stop", **fields):
+    """The body of a whole Chat reply. A message that is a string is its content."""
+    choices = [
+        {
+            "index": index,
+            "message": {"role": "assistant"} | ({"content": message} if isinstance(message, str) else message),
+            "finish_reason": finish[index] if isinstance(finish, list) else finish,
+        }
+        for index, message in enumerate(messages)
+    ]
+    return {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": choices, **fields}
 
 
 def pieces(text, size=4):

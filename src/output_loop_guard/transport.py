@@ -1,259 +1,260 @@
-"""An `httpx2` transport that guards the official SDKs, and whatever is built on them.
+"""A transport for `httpx2` or `httpx` that guards the official SDKs, and whatever is built on them.
 
 client = OpenAI(http_client=httpx2.Client(transport=GuardTransport()))
+
+The two libraries have the same interface but classes of their own, so each request is answered with the classes of the
+library that made it.
 """
 
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterable,
-    AsyncIterator,
-    Callable,
-    Generator,
-    Iterable,
-    Iterator,
-    Mapping,
-)
-from typing import Any, Generic, TypeVar
+import importlib.util
+import sys
+import time
+import urllib.request
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
+from functools import cache
+from itertools import chain
+from typing import Any, ClassVar, Unpack
 
+import anyio
+import anyio.to_thread
 import httpx2
 
+from .core.trip import Trip
+from .errors import SettingsError
 from .hosts.relay import (
     BODY_HEADERS,
     FIRST_REQUEST_HEADERS,
     MODE_HEADER,
     AsyncUpstream,
+    EventLoop,
+    Faults,
+    Plan,
     Relay,
     Upstream,
     environment_proxy,
 )
-from .recovery import Decision
-from .wire import Exchange, WireSettings
-from .wire.dialect import dialect_for
-from .wire.exchange import is_event_stream
+from .keywords import SettingsKeywords
+from .settings import DEFAULTS, Settings
+from .wire import Ask, Exchange, Request
+from .wire.request import is_signed
 
 __all__ = ["AsyncGuardTransport", "GuardTransport"]
 
-T = TypeVar("T", httpx2.BaseTransport, httpx2.AsyncBaseTransport)
-
-# A pooled connection can be found dead. The SDK retries its own request then, but not ours.
-_DEAD_CONNECTION = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
-_SDK_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
+_ANYIO = EventLoop(anyio.sleep, anyio.to_thread.run_sync)
 
 
-class _Guard(Generic[T]):
-    _default: Callable[..., T]
+class _Library:
+    """`httpx2` or `httpx`."""
+
+    def __init__(self, name: str) -> None:
+        self.module = module = sys.modules[name]
+        self.faults = Faults((module.RequestError,), (module.TimeoutException,))
+        # A client checks that a response's stream is of its own library's class.
+        self.stream = type("Stream", (_Stream, module.SyncByteStream), {})
+        self.async_stream = type("AsyncStream", (_AsyncStream, module.AsyncByteStream), {})
+
+
+@cache
+def _library_of(module_name: str) -> _Library:
+    return _Library(module_name.partition(".")[0])
+
+
+class _Guard:
+    _DEFAULT_TRANSPORT: ClassVar[str]
 
     def __init__(
-        self, transport: T | None = None, *, on_trip: Callable[[Decision], object] | None = None, **settings: Any
+        self,
+        transport: Any = None,
+        *,
+        on_trip: Callable[[Trip], object] | None = None,
+        settings: Settings = DEFAULTS,
+        **keywords: Unpack[SettingsKeywords],
     ) -> None:
-        """Wrap `transport`, or else make one that honours the proxy variables. Keywords are settings."""
-        self._relay = Relay(WireSettings.from_mapping(settings), "transport", (httpx2.RequestError,), on_trip)
-        self._given: T | None = transport
-        self._by_origin: dict[tuple[str, bytes], T] = {}
+        """Wrap `transport`, or else make one that honours the proxy variables. Keywords are laid over `settings`."""
+        self._relay = Relay(settings.changed(keywords), "transport", on_trip)
+        self._given = transport
+        self._made: dict[tuple[_Library, str, bytes], Any] = {}
+        if transport is None:
+            _check_socks()
 
-    def _inner(self, request: httpx2.Request) -> T:
+    def _inner(self, request: httpx2.Request, library: _Library) -> Any:
         if self._given:
             return self._given
-        origin = (request.url.scheme, request.url.netloc)
-        if origin not in self._by_origin:
-            proxy = environment_proxy(origin[0], origin[1].decode())
-            self._by_origin.setdefault(origin, type(self)._default(proxy=proxy, limits=_SDK_LIMITS))
-        return self._by_origin[origin]
+        key = (library, request.url.scheme, request.url.netloc)
+        if key not in self._made:
+            proxy = environment_proxy(request.url.scheme, request.url.netloc.decode())
+            limits = library.module.Limits(max_connections=1000, max_keepalive_connections=100)  # as the SDKs have
+            self._made.setdefault(key, getattr(library.module, self._DEFAULT_TRANSPORT)(proxy=proxy, limits=limits))
+        return self._made[key]
 
-    def _inners(self) -> list[T]:
-        return [self._given] if self._given else list(self._by_origin.values())
-
-    def _settings(self, request: httpx2.Request, path: str) -> WireSettings | None:
-        settings = self._relay.settings_for(request.method, path, request.headers)
-        return settings if dialect_for(path) else None
+    def _inners(self) -> list[Any]:
+        return [self._given] if self._given else list(self._made.values())
 
 
-class GuardTransport(_Guard[httpx2.BaseTransport], httpx2.BaseTransport):
-    _default = httpx2.HTTPTransport
+class _Call:
+    """One request of the client, and the upstream requests that stand for it."""
+
+    def __init__(self, relay: Relay, request: httpx2.Request) -> None:
+        self.library = _library_of(type(request.url).__module__)
+        self.plan = relay.plan(request.method, request.url.path, request.headers)
+        self.request = request
+        self.last: httpx2.Response | None = None
+        self._relay = relay
+        self._sent = 0
+        if MODE_HEADER in request.headers and not is_signed(request.headers):
+            # A copy, since the client makes a redirected request from its own.
+            self.request = self._copy(frozenset({MODE_HEADER}), stream=request.stream)
+
+    def start(self, plan: Plan, body: bytes) -> Exchange | None:
+        url = self.request.url
+        request = Request(address=url.host, path=url.raw_path.decode(), headers=self.request.headers, body=body)
+        return self._relay.start(plan, request, url.netloc.decode())
+
+    def outgoing(self, ask: Ask) -> httpx2.Request:
+        self._sent += 1
+        if ask.body is self.request.content and (self._sent == 1 or is_signed(self.request.headers)):
+            return self.request
+        return self._copy(BODY_HEADERS | FIRST_REQUEST_HEADERS if self._sent > 1 else BODY_HEADERS, content=ask.body)
+
+    def received(self, response: httpx2.Response) -> None:
+        self.last = response
+        self._relay.saw_server(self.request.url.netloc.decode(), response.headers)
+
+    def deadline(self, exchange: Exchange) -> Callable[[], None] | None:
+        """A check that raises the client's read time-out where a stream is read in place of a silent whole reply."""
+        seconds = (self.request.extensions.get("timeout") or {}).get("read")
+        if seconds is None or exchange.dialect.streaming:
+            return None
+        ends = time.monotonic() + seconds
+
+        def check() -> None:
+            if exchange.rebuilds and time.monotonic() > ends:
+                raise self.library.module.ReadTimeout("the whole reply took too long", request=self.request)
+
+        return check
+
+    def response(self, exchange: Exchange, **body: object) -> httpx2.Response:
+        assert exchange.head
+        headers = _without(self.last.headers, BODY_HEADERS) if self.last else []
+        extensions = self.last.extensions if self.last and self.last.status_code == exchange.head.status else {}
+        response: httpx2.Response = self.library.module.Response(
+            exchange.head.status, headers=headers, extensions=extensions, **body
+        )
+        if exchange.head.headers:
+            response.headers.update(exchange.head.headers)
+        return response
+
+    def _copy(self, without: frozenset[str], **body: object) -> httpx2.Request:
+        old = self.request
+        return type(old)(old.method, old.url, headers=_without(old.headers, without), extensions=old.extensions, **body)  # type: ignore[arg-type]
+
+
+class GuardTransport(_Guard, httpx2.BaseTransport):
+    _DEFAULT_TRANSPORT = "HTTPTransport"
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        inner = self._inner(request)
-        settings = self._settings(request, path := request.url.path)
-        request = _without_mode(request)
-        exchange = settings and Exchange.start(settings, request.url.host, path, request.read())
-        if not (exchange and exchange.request):
-            return inner.handle_request(request)
-        responses: list[httpx2.Response] = []
+        call = _Call(self._relay, request)
+        inner: httpx2.BaseTransport = self._inner(request, call.library)
+        exchange = call.plan and call.start(call.plan, call.request.read())
+        if not exchange:
+            return inner.handle_request(call.request)
 
-        def send(body: bytes) -> Upstream:
-            attempt = _with_body(request, body, again=bool(responses))
-            try:
-                response = inner.handle_request(attempt)
-            except _DEAD_CONNECTION:
-                if not responses:
-                    raise
-                response = inner.handle_request(attempt)
-            responses.append(response)
-            return Upstream(response.status_code, response.headers, _decoded(response), response.close)
+        def send(ask: Ask) -> Upstream:
+            check = call.deadline(exchange)
+            call.received(response := inner.handle_request(call.outgoing(ask)))
+            chunks = response.stream if _is_bare(response) else response.iter_bytes()
+            return Upstream(response.status_code, response.headers, _checked(chunks, check), response.close)
 
-        first = send(exchange.request)
-        if exchange.streaming and not is_event_stream(first.status, first.headers):
-            return responses[0]
-        stream = self._relay.pump(exchange, first, send)
-        if exchange.streaming:
-            return _response(200, responses[0], stream=_Stream(stream, responses[0]))
-        for _ in stream:
-            pass
-        return _whole(exchange, responses[-1]) or inner.handle_request(request)
+        chunks = self._relay.pump(exchange, send, call.library.faults)
+        if not exchange.dialect.streaming:
+            body = b"".join(chunks)
+            return call.response(exchange, content=body)
+        first = next(data for data in chunks if exchange.head)
+        return call.response(exchange, stream=call.library.stream(first, chunks))
 
     def close(self) -> None:
         for inner in self._inners():
             inner.close()
 
 
-class AsyncGuardTransport(_Guard[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTransport):
-    _default = httpx2.AsyncHTTPTransport
+class AsyncGuardTransport(_Guard, httpx2.AsyncBaseTransport):
+    _DEFAULT_TRANSPORT = "AsyncHTTPTransport"
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        inner = self._inner(request)
-        settings = self._settings(request, path := request.url.path)
-        request = _without_mode(request)
-        exchange = settings and Exchange.start(settings, request.url.host, path, await request.aread())
-        if not (exchange and exchange.request):
-            return await inner.handle_async_request(request)
-        responses: list[httpx2.Response] = []
+        call = _Call(self._relay, request)
+        inner: httpx2.AsyncBaseTransport = self._inner(request, call.library)
+        exchange = call.plan and call.start(call.plan, await call.request.aread())
+        if not exchange:
+            return await inner.handle_async_request(call.request)
 
-        async def send(body: bytes) -> AsyncUpstream:
-            attempt = _with_body(request, body, again=bool(responses))
-            try:
-                response = await inner.handle_async_request(attempt)
-            except _DEAD_CONNECTION:
-                if not responses:
-                    raise
-                response = await inner.handle_async_request(attempt)
-            responses.append(response)
-            return AsyncUpstream(response.status_code, response.headers, _adecoded(response), response.aclose)
+        async def send(ask: Ask) -> AsyncUpstream:
+            check = call.deadline(exchange)
+            call.received(response := await inner.handle_async_request(call.outgoing(ask)))
+            chunks = response.stream if _is_bare(response) else response.aiter_bytes()
+            return AsyncUpstream(response.status_code, response.headers, _achecked(chunks, check), response.aclose)
 
-        first = await send(exchange.request)
-        if exchange.streaming and not is_event_stream(first.status, first.headers):
-            return responses[0]
-        stream = self._relay.apump(exchange, first, send)
-        if exchange.streaming:
-            return _response(200, responses[0], stream=_AsyncStream(stream, responses[0]))
-        async for _ in stream:
-            pass
-        return _whole(exchange, responses[-1]) or await inner.handle_async_request(request)
+        chunks = self._relay.apump(exchange, send, call.library.faults, _ANYIO)
+        if not exchange.dialect.streaming:
+            body = b"".join([data async for data in chunks])
+            return call.response(exchange, content=body)
+        first = await anext(chunks)
+        while not exchange.head:
+            first = await anext(chunks)
+        return call.response(exchange, stream=call.library.async_stream(first, chunks))
 
     async def aclose(self) -> None:
         for inner in self._inners():
             await inner.aclose()
 
 
-class _PlainResponse(httpx2.Response):
-    """Its body has no content encoding, so a stream skips httpx2's layers for it, which cost as much as the guard."""
-
-    def iter_bytes(self, chunk_size: int | None = None) -> Iterator[bytes]:
-        return super().iter_bytes(chunk_size) if chunk_size or self._is_spent() else self._chunks()
-
-    def aiter_bytes(self, chunk_size: int | None = None) -> AsyncGenerator[bytes]:
-        return super().aiter_bytes(chunk_size) if chunk_size or self._is_spent() else self._achunks()
-
-    def _is_spent(self) -> bool:
-        return self.is_stream_consumed or self.is_closed
-
-    def _chunks(self) -> Iterator[bytes]:
-        self.is_stream_consumed = True
-        try:
-            yield from filter(None, self.stream)  # type: ignore[arg-type]
-        except httpx2.RequestError as error:
-            error.request = self.request
-            raise
-        finally:
-            self.close()
-
-    async def _achunks(self) -> AsyncGenerator[bytes]:
-        self.is_stream_consumed = True
-        chunks: AsyncGenerator[bytes] = aiter(self.stream)  # type: ignore[arg-type]
-        try:
-            async for chunk in chunks:
-                if chunk:
-                    yield chunk
-        except httpx2.RequestError as error:
-            error.request = self.request
-            raise
-        finally:
-            await chunks.aclose()
-            await self.aclose()
-
-
-class _Stream(httpx2.SyncByteStream):
-    def __init__(self, chunks: Generator[bytes], first: httpx2.Response) -> None:
-        self._chunks = chunks
-        self._first = first
+class _Stream:
+    def __init__(self, first: bytes, rest: Generator[bytes]) -> None:
+        self._first, self._rest = first, rest
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._chunks
+        return chain([self._first], self._rest)
 
     def close(self) -> None:
-        self._first.close()  # in case nothing was read
-        if not self._chunks.gi_running:  # type: ignore[attr-defined]
-            self._chunks.close()
+        if not self._rest.gi_running:  # type: ignore[attr-defined]
+            self._rest.close()
 
 
-class _AsyncStream(httpx2.AsyncByteStream):
-    def __init__(self, chunks: AsyncGenerator[bytes], first: httpx2.Response) -> None:
-        self._chunks = chunks
-        self._first = first
+class _AsyncStream:
+    def __init__(self, first: bytes, rest: AsyncGenerator[bytes]) -> None:
+        self._first, self._rest = first, rest
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._chunks
+        return self._after_first() if self._first else self._rest
+
+    async def _after_first(self) -> AsyncIterator[bytes]:
+        yield self._first
+        async for data in self._rest:
+            yield data
 
     async def aclose(self) -> None:
-        await self._first.aclose()
-        if not self._chunks.ag_running:  # type: ignore[attr-defined]
-            await self._chunks.aclose()
+        if not self._rest.ag_running:  # type: ignore[attr-defined]
+            await self._rest.aclose()
 
 
-def _decoded(response: httpx2.Response) -> Iterable[bytes]:
-    """The bare stream, where there is nothing to decode."""
-    plain = isinstance(response.stream, httpx2.SyncByteStream) and "content-encoding" not in response.headers
-    return response.stream if plain else response.iter_bytes()  # type: ignore[return-value]
+def _is_bare(response: httpx2.Response) -> bool:
+    """Whether its stream needs no decoding, and can be read without the layers that the client will add again."""
+    return "content-encoding" not in response.headers and not response.is_closed
 
 
-def _adecoded(response: httpx2.Response) -> AsyncIterable[bytes]:
-    plain = isinstance(response.stream, httpx2.AsyncByteStream) and "content-encoding" not in response.headers
-    return response.stream if plain else response.aiter_bytes()  # type: ignore[return-value]
+def _checked(chunks: Any, check: Callable[[], None] | None) -> Iterable[bytes]:
+    return (check() or chunk for chunk in chunks) if check else chunks
 
 
-def _without_mode(request: httpx2.Request) -> httpx2.Request:
-    """A copy, if need be: the client makes a redirected request from its own."""
-    if MODE_HEADER not in request.headers:
-        return request
-    headers = _without(request.headers, frozenset({MODE_HEADER}))
-    return httpx2.Request(
-        request.method, request.url, headers=headers, stream=request.stream, extensions=request.extensions
-    )
-
-
-def _with_body(request: httpx2.Request, body: bytes, *, again: bool) -> httpx2.Request:
-    if body is request.content and not again:
-        return request
-    headers = _without(request.headers, BODY_HEADERS | FIRST_REQUEST_HEADERS if again else BODY_HEADERS)
-    headers.append((b"content-length", b"%d" % len(body)))
-    stream = httpx2.ByteStream(body)
-    return httpx2.Request("POST", request.url, headers=headers, stream=stream, extensions=request.extensions)
-
-
-def _whole(exchange: Exchange, last: httpx2.Response) -> httpx2.Response | None:
-    result = exchange.result()
-    return result and _response(result.status, last, result.headers, content=result.body)
-
-
-def _response(
-    status: int, like: httpx2.Response, changes: Mapping[str, str] | None = None, **body: Any
-) -> httpx2.Response:
-    kind = _PlainResponse if "stream" in body else httpx2.Response
-    response = kind(status, headers=_without(like.headers, BODY_HEADERS), extensions=like.extensions, **body)
-    response.headers.encoding = like.headers.encoding
-    if changes:
-        response.headers.update(changes)
-    return response
+def _achecked(chunks: Any, check: Callable[[], None] | None) -> AsyncIterable[bytes]:
+    return (check() or chunk async for chunk in chunks) if check else chunks
 
 
 def _without(headers: httpx2.Headers, names: frozenset[str]) -> list[tuple[bytes, bytes]]:
     return [header for header in headers.raw if header[0].lower().decode() not in names]
+
+
+def _check_socks() -> None:
+    """Without this, the first request would fail with an SDK's bare "Connection error"."""
+    names = [name for name, url in urllib.request.getproxies().items() if name != "no" and url.startswith("socks")]
+    if names and not importlib.util.find_spec("socksio"):
+        raise SettingsError(f"{names[0].upper()}_PROXY names a SOCKS proxy, which needs: pip install socksio")

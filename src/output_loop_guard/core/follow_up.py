@@ -10,6 +10,8 @@ from .notices import notice_for
 
 PLACEHOLDER = "…"
 """APIs reject an empty message."""
+_REASONING_LABEL = "[My reasoning so far, which is no part of my answer:]\n"
+"""Without it, the model would take its reasoning for an answer that it has begun."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +52,11 @@ class FollowUp:
         notice = Turn("user", self.notice)
         if reasoning_passes or not reasoning.strip():
             return [Turn("assistant", text if has_text else PLACEHOLDER, reasoning), notice]
+        thought = Turn("assistant", _REASONING_LABEL + reasoning)
         if not has_text:
-            return [Turn("assistant", reasoning), notice]
+            return [thought, notice]
         go_on = Turn("user", notice_for("answer-now", chinese=self.chinese))
-        return [Turn("assistant", reasoning), go_on, Turn("assistant", text), notice]
+        return [thought, go_on, Turn("assistant", text), notice]
 
     def prefill(self) -> list[Turn]:
         """The message that the model extends. A token begins with its space, so a model cannot go on after one."""

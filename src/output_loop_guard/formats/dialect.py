@@ -27,7 +27,7 @@ ERROR_TYPE = "invalid_request_error"
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Fields:
-    """Where a request has each value that a retry may change. Of several places, the one in use is taken, or the first."""
+    """Where a request has each value that a retry may change. Of several places, one in use is preferred."""
 
     max_tokens: Sequence[Path] = ()
     temperature: Sequence[Path] = ()
@@ -190,7 +190,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def write_reply(self, last: Json, parts: Sequence[Part], closing: Closing) -> Json:
-        """A whole reply with these whole `parts`, in the frame of the `last` attempt. That is empty if there was none."""
+        """A whole reply with these whole `parts`, in the frame of the `last` attempt, which may be empty."""
 
     @classmethod
     @abstractmethod

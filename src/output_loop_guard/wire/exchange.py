@@ -1,328 +1,327 @@
-"""One client request, from its first upstream byte to its last: pass, hold, cut, ask again.
+"""One client request, across all the upstream requests that it takes.
 
-A host sends `request`, calls `begin` with the response's head, `feed` with each chunk until `stopped`,
-closes the response, calls `end`, and repeats while there is a `request`. It gives the client what those
-calls return or, if the client asked for no stream, `result()`.
+A host repeats this while `ask` is set: send it, call `begin` with the response's head, call `feed` with each chunk
+until the response ends or `stopped` is set, close the response, and call `end`. The client gets the status in `head`
+as soon as that is set, and then the bytes that `feed` and `end` return.
+
+Each upstream response is taken in one of these ways:
+
+    READING     it is a reply, and a subclass judges it
+    PASSING     it goes to the client as it comes: an answer to the client's own request that is no reply, or the rest
+                of a reply that needs no more judging
+    DECLINED    it is an error in answer to a request of ours, and is collected to decide what to send instead
 """
 
 import dataclasses
 import logging
-from collections.abc import Hashable, Iterator, Mapping
-from typing import NamedTuple, Self
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Literal
 
-from ..conversation import Conversation
-from ..detect import Channel, Loop
-from ..recovery import Decision, Recovery
-from . import sse
-from .attempt import Attempt, Block, Frame, is_clear
-from .body import Body
-from .cut import plan_cut
-from .dialect import BrokenReply, Dialect, Json, dialect_for
-from .follow_up import FollowUp
-from .quirks import NO_QUIRKS, quirks_for
-from .settings import WireSettings
-from .shape import Shape
-from .writer import Writer
+from ..core.cut import Cut, Outcome
+from ..core.part import Ending, Part
+from ..core.recovery import Recovery
+from ..core.reply import Reply, Rules
+from ..core.transcript import Transcript
+from ..core.trip import Trip
+from ..formats.dialect import Closing, Dialect, Failure, Usage
+from ..formats.jsonio import Json, count, dumps, parse, section, string
+from ..text import clip, estimate_tokens
+from .asking import Ask, Asker
+from .request import Request
+from .stuck import judge_turn
 
-ERROR_CODE = "output_loop"
-_REFUSALS = (400, 422)
+OUTPUT_LOOP = "output_loop"
+RETRY_FAILED = "retry_failed"
+_MAX_ERROR_BYTES = 1 << 20
+JSON_TYPE = {"content-type": "application/json"}
 
 logger = logging.getLogger(__name__)
 
 
-class Result(NamedTuple):
-    """The answer to a client that asked for no stream."""
-
+@dataclass(frozen=True, slots=True)
+class Head:
     status: int
-    body: bytes
-    headers: Mapping[str, str]
-    """To set over those of the last upstream response."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """To lay over those of the last upstream response."""
 
 
-class Exchange:
-    def __init__(self, dialect: Dialect, settings: WireSettings, address: str, recovery: Recovery) -> None:
-        body = dialect.body
-        self.streaming = body.get("stream") is True
-        self.model = str(body.get("model") or "")
-        changes = {} if self.streaming else dialect.streaming_changes()
-        self.request: bytes | None = body.changed(changes) if changes else body.raw
-        """The body to send upstream next."""
+class Taking(Enum):
+    READING = auto()
+    PASSING = auto()
+    DECLINED = auto()
+
+
+class Exchange(ABC):
+    def __init__(self, request: Request, dialect: Dialect, recovery: Recovery) -> None:
+        self.dialect = dialect
+        self.ask: Ask | None = None
+        self.head: Head | None = None
         self.stopped = False
         """The rest of this response is not wanted."""
-        self.decisions: list[Decision] = []
-        self.faults = 0
-        self.dialect = dialect
-        self._settings = settings
-        self._address = address
+        self.stream_failure: Failure | None = None
+        """The guard's own error, if it had to be given inside a stream."""
+        self.unguarded = ""
+        """Why the reply could not be guarded, or not to its end."""
+        self.has_fault = False
+        self.request = request
+        self._settings = recovery.settings
         self._recovery = recovery
-        self._conversation = Conversation(
-            pair for message in body.newest_messages() for pair in dialect.inputs(message)
+        self._asker = Asker(request, dialect)
+        self._transcript = Transcript(dialect.history())
+        self._rules = Rules(
+            model=dialect.model,
+            constrained=dialect.constrained,
+            has_tools=dialect.has_tools,
+            max_tokens=self._asker.max_tokens,
+            retry=dialect.retry if self._asker.may_rewrite or dialect.retry == "never" else "same-messages",
+            editable=dialect.editable,
+            signed=self._asker.quirks.signed,
         )
-        self._quirks = NO_QUIRKS
-        self._writer = Writer(dialect)
-        self._attempt = Attempt()
-        self._framer = sse.Framer()
-        self._first_request = self.request
-        self._follow_up = FollowUp(dialect, changes)
-        self._status = 200
-        self._plain: bytearray | None = None  # a response that is no event stream
-        self._shape: Shape | None = None
-        self._judging = True
-        self._out: list[bytes] = []  # for a client that asked for no stream, or until `end` after a cut
-        self._failure: Result | None = None
-
-    @classmethod
-    def start(
-        cls, settings: WireSettings, address: str, path: str, body: bytes, recovery: Recovery | None = None
-    ) -> Self | None:
-        """The exchange for a POST to `path` at the host name `address`, or `None` to pass the request through."""
-        dialect_class = dialect_for(path)
-        if dialect_class is None or not settings.enabled:
-            return None
-        try:
-            dialect = dialect_class(Body(body))
-            if dialect.observe_only:
-                settings = dataclasses.replace(settings, dry_run=True)
-            exchange = cls(dialect, settings, address, recovery or Recovery(settings))
-        except (ValueError, RecursionError):
-            return None  # the upstream's own error says more than ours could
-        except Exception:
-            logger.exception("this request is unguarded after a fault")
-            return None
-        return exchange if exchange.streaming or dialect.can_stream else None
+        self._reply = Reply(recovery, self._transcript, self._rules)
+        self._other_trips: list[Trip] = []
+        self._cut: Cut | None = None
+        self._input_tokens: int | None = None  # what the client's own conversation counts, once that is known
+        self._taking = Taking.READING
+        self._status = 0
+        self._timed_out = False
+        self._headers: Mapping[str, str] = {}
+        self._error_body = bytearray()
+        self._out: list[bytes] = []
 
     @property
-    def waiting(self) -> bool:
-        """Whether the guard, and not the upstream, is why the client gets nothing."""
-        return self._judging and (bool(self._attempt.held) or self._writer.spliced)
+    def trips(self) -> list[Trip]:
+        return self._other_trips + self._reply.trips
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether the guard, and not the upstream, is why a client with a stream gets nothing."""
+        return False
+
+    @property
+    def rebuilds(self) -> bool:
+        """Whether a stream is being read for a client that asked for a whole reply."""
+        return False
+
+    @property
+    def unparsed_bytes(self) -> int:
+        """How much `end` will have to parse."""
+        return 0
+
+    def open(self) -> None:
+        """Judge the steps that led here, and set `ask`. For a stuck agent that may set `head` instead."""
+        verdict = None if self._settings.steps == "off" else judge_turn(self._transcript, self._settings)
+        if verdict is None:
+            self.ask = self._asker.first()
+            return
+        can_tell = self._rules.retry == "continue" and self.dialect.has_roles and not self._reply.signed
+        trip = self._recovery.stuck(verdict.stuck, can_tell=can_tell)
+        if verdict.is_new or trip.action == "give-up":
+            self._other_trips.append(trip)
+        if trip.action == "give-up":
+            self._give_up(Failure(message=f"Output loop: {trip.description}.", code=OUTPUT_LOOP))
+        else:
+            self.ask = self._asker.first(verdict.stuck.notice if trip.action == "notice" else "")
+
+    def refuse(self, failure: Failure) -> None:
+        """Answer with an error, and send nothing upstream."""
+        self.ask = None
+        self._fail(failure)
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
-        self.request, self.stopped, self._status = None, False, status
-        self._plain = None if is_event_stream(status, headers) else bytearray()
-        if self._writer.spliced:
-            self._attempt, self._framer = Attempt(), sse.Framer()
-        self._quirks = quirks_for(self._address, self.model, headers.get("server", ""))
-        if self._settings.thinking != "auto":
-            self._quirks = dataclasses.replace(self._quirks, signed_thinking=self._settings.thinking == "signed")
+        self.ask, self.stopped, self._status, self._headers = None, False, status, headers
+        self._asker.learn(headers.get("server", ""))
+        is_stream = headers.get("content-type", "").lower().startswith(self.dialect.STREAM_TYPE)
+        if status == 200 and self._begin_reply(is_stream=is_stream):
+            self._taking = Taking.READING
+        elif self._cut is None and (self._asker.is_untouched or status < 400):
+            if status == 200 and not self.unguarded:
+                self.unguarded = "a reply of another type than was asked for"
+            self._taking, self.head = Taking.PASSING, self.head or Head(status)
+        else:
+            self._taking, self._error_body = Taking.DECLINED, bytearray()
 
     def feed(self, chunk: bytes) -> bytes:
-        text = self._shape.take(chunk) if self._shape and not self._framer.rest else ""
-        if text is True:
+        if self._taking is Taking.PASSING:
             return chunk
-        if text:
-            self._take(chunk, text, iter(()))
-        elif self._plain is not None:
-            self._plain += chunk
-            self.stopped = len(self._plain) > self._settings.max_event_bytes
-        elif self._judging:
-            self._take_all(chunk)
+        if self._taking is Taking.READING:
+            self._read(chunk)
         else:
-            self._out.append(chunk)
-        return b"" if self.stopped else self._drain()
+            self._error_body += chunk
+            self.stopped = len(self._error_body) > _MAX_ERROR_BYTES
+        return b"" if self.stopped else self.drain()
 
-    def end(self, error: Exception | None = None) -> bytes:
-        """The response is over, by `error` if it broke."""
-        if self._plain is not None:
-            self._end_plain(bytes(self._plain), error)
-        elif not self.stopped:
-            self._end_stream(error)
-        return self._drain()
+    def end(self, error: Exception | None = None, *, timed_out: bool = False) -> bool:
+        """The response is over, by `error` if it broke. Return whether the host must raise that after `drain`.
 
-    def unreachable(self, error: Exception) -> bytes:
-        """`request` could not be sent."""
-        self.begin(0, {})
-        return self.end(error)
+        A first attempt that breaks must break for the client too, so that its own error handling sees it.
+        """
+        self._timed_out = timed_out
+        if self._taking is Taking.DECLINED:
+            self._declined(self._status, bytes(self._error_body), type(error).__name__ if error else "")
+        elif self._taking is Taking.READING and not self.stopped:
+            self._end_reply(error)
+        return error is not None and not self.stopped and self._cut is None and self._taking is not Taking.DECLINED
 
-    def reraise(self, error: Exception | None) -> None:
-        """If the first attempt broke, the client's own error handling must see it, as it would with no guard."""
-        if error and not self._writer.spliced:
-            raise error
+    def unreachable(self, error: Exception, *, timed_out: bool) -> None:
+        """A retry could not be sent."""
+        self.ask, self._headers, self._timed_out = None, {}, timed_out
+        self._broke(error)
 
-    def result(self) -> Result | None:
-        """`None` if the stream could not be used, and the client's own request must be sent untouched."""
-        if self._failure or not self._out or self.faults:
-            return self._failure
-        try:
-            frames = sse.Framer().feed(b"".join(self._out) + b"\n\n")
-            return _json(200, self.dialect.assemble(_payloads(frames)))
-        except BrokenReply as broken:
-            cut_short = self.dialect.error("the upstream ended its reply early", "upstream_error", "api_error")
-            return _json(502, broken.args[0] if broken.args else cut_short)
-        except Exception:
-            logger.exception("the reply could not be put together, so the request is sent again unguarded")
-            self.faults += 1
-            return None
-
-    def _open_block(self, key: Hashable, channel: Channel) -> Block:
-        signed = channel == "reasoning" and self._quirks.signed_thinking
-        detector = None if signed else self._recovery.detector(channel, self._conversation)
-        whole = channel == "tool" or not self.streaming or (channel == "text" and self.dialect.wants_document)
-        return Block(key, channel, detector, whole)
-
-    def _drain(self) -> bytes:
-        if not self.streaming:
-            return b""
-        data = b"".join(self._out)
-        self._out.clear()
+    def drain(self) -> bytes:
+        """What is ready for the client."""
+        out = self._out
+        data = out[0] if len(out) == 1 else b"".join(out)
+        out.clear()
         return data
 
-    def _take_all(self, chunk: bytes) -> None:
-        frames = self._framer.feed(chunk)
-        if len(chunk) + len(self._framer.rest) > self._settings.max_event_bytes:
-            self._check_size(frames)
-        unread = iter(frames)
-        for frame in unread:
-            text = self._shape.take(frame) if self._shape else ""
-            if text is True:
-                self._out.append(frame)
-            else:
-                self._take(frame, text, unread)
-            if self.stopped:
-                break
+    @abstractmethod
+    def _begin_reply(self, *, is_stream: bool) -> bool:
+        """Prepare to read a response. Return whether it has the form that was asked for."""
 
-    def _take(self, raw: bytes, text: str, unread: Iterator[bytes]) -> None:
-        """Judge a frame and place it. `text` is its one piece, if the shape could read it."""
-        attempt, shape = self._attempt, self._shape
-        try:
-            if shape and (passed := shape.close()):
-                attempt.extend(shape.block, passed)
-                shape.block.sent = shape.block.size
-            if shape and text:
-                attempt.extend(shape.block, text)
-                self._place((raw, [(shape.block, text, shape.block.size)], None, None))
-            else:
-                self._shape = self._read(raw)
-            if self._writer.spliced:
-                self._shape = None
-            elif self._shape and self.streaming and not (attempt.held or self._shape.block.whole):
-                self._shape.open()
-        except Exception:
-            self._stand_aside(raw, unread)
+    @abstractmethod
+    def _read(self, chunk: bytes) -> None: ...
 
-    def _read(self, raw: bytes) -> Shape | None:
-        """Have the dialect read a frame. Return its shape, if the next one could be read by that."""
-        attempt = self._attempt
-        pieces, known, ending = self.dialect.read(raw)
-        parts = [attempt.judge(piece, self._open_block) for piece in pieces] if pieces else []
-        if ending == "error" and self._writer.spliced and not attempt.ending:
-            self._retry_failed("the upstream sent an error")
-            return None
-        if ending:
-            attempt.end(ending)
-        self._place((raw, parts, known, ending))
-        if known or ending or len(parts) != 1 or not self.dialect.steady or self._writer.spliced:
-            return None
-        block, text, _ = parts[0]
-        return Shape.of(raw, text, block) if text else None
+    @abstractmethod
+    def _end_reply(self, error: Exception | None) -> None: ...
 
-    def _place(self, frame: Frame) -> None:
-        """Send a judged frame, hold it, or cut at it."""
-        attempt = self._attempt
-        if attempt.loop:
-            block, loop = attempt.loop
-            attempt.loop = block.detector = None
-            if not self._settings.dry_run:
-                attempt.hold(frame)
-                self._cut(block, loop)
-                return
-            self.decisions.append(self._recovery.trip(loop, self._conversation))
-        if self._settings.dry_run or (not attempt.held and (attempt.ending or is_clear(frame[1]))):
-            self._out.append(self._writer.write(frame))
+    @abstractmethod
+    def _deliver(self, parts: list[Part]) -> None:
+        """Give the client parts of a reply that was cut."""
+
+    @abstractmethod
+    def _close(self, closing: Closing) -> None:
+        """End a reply that was cut."""
+
+    def _fail(self, failure: Failure) -> None:
+        """End with an error response."""
+        no_retry = {"x-should-retry": "false"} if failure.status == 400 else {}
+        self.head = Head(failure.status, JSON_TYPE | no_retry)
+        self._out.append(dumps(self.dialect.error(failure)))
+
+    def _can_fail(self) -> bool:
+        return True
+
+    def _carry_out(self, cut: Cut, usage: Usage) -> None:
+        """`usage` is what the attempt that was cut had reported by then."""
+        if self._cut is None:
+            self._input_tokens = usage.input_tokens
+        self._cut, self.stopped = cut, True
+        self._deliver(self._reply.take())
+        if cut.outcome in (Outcome.CONTINUE, Outcome.RESTART):
+            self._send(self._asker.after(cut, self._reply.tokens_left))
+        elif cut.outcome is Outcome.FAIL:
+            self._give_up(Failure(message=cut.message, code=OUTPUT_LOOP))
         else:
-            attempt.hold(frame)
-            everything = bool(attempt.ending) or attempt.held_bytes > self._settings.max_held_bytes
-            self._out += map(self._writer.write, attempt.release(everything=everything))
+            self._close(self._closing("called" if cut.outcome is Outcome.DELIVER else "limit"))
 
-    def _cut(self, looped: Block, loop: Loop) -> None:
-        cut = plan_cut(self._attempt, looped, loop, self.dialect, signed=self._quirks.signed_thinking)
-        decision = self._recovery.trip(loop, self._conversation, document=cut.document, final=cut.final)
-        self.decisions.append(decision)
-        self.stopped = True
-        unchanged = cut.signed and decision.action == "retry" and not self._follow_up.asked
-        lengths = dict.fromkeys(self._attempt.blocks.values(), -1) if unchanged else cut.lengths
-        self._out.append(self._writer.cut(self._attempt, lengths))
-        if cut.delivers_calls:
-            self._out.append(self.dialect.write_end(called=True, output_tokens=self._attempt.tokens()))
-        elif decision.action != "retry":
-            self._give_up(decision.message)
-        elif unchanged:  # a signature holds only for the request that the client knows
-            self._writer.resume(0, prefill=False, drop_reasoning=False)
-            self.request = self._first_request
+    def _send(self, ask: Ask) -> None:
+        self.ask = ask
+        if self._cut:
+            self._reply.begin_retry(self._cut, prefilled=self._asker.prefills)
+
+    def _complete(self, ending: Ending, reason: object, usage: Usage) -> None:
+        """A retry has ended with no loop."""
+        self._reply.finish()
+        self._deliver(self._reply.take())
+        answer = self._reply.answer
+        written = usage.output_tokens or sum(estimate_tokens(b.text) for b in self._reply.attempt.blocks.values())
+        if self._input_tokens is None and usage.input_tokens:
+            self._input_tokens = max(usage.input_tokens - self._asker.added_tokens, 1)
+        stop: Literal["done", "called", "limit"] = (
+            "limit" if ending == "limit" else "called" if answer.calls else "done"
+        )
+        self._close(self._closing(stop, reason, usage.native, max(written - answer.trimmed_tokens, 0)))
+
+    def _declined(self, status: int, body: bytes, cause: str = "") -> None:
+        if ask := self._asker.instead(status, self._headers, body):
+            self._send(ask)
+        elif self._cut is None:
+            self.head = Head(status)
+            self._out.append(body)
         else:
-            follow_up = self._follow_up
-            self.request = follow_up.after(self._attempt, looped, decision, self._quirks, document=cut.document)
-            self._writer.resume(
-                len(follow_up.text), prefill=follow_up.prefills, drop_reasoning=self._quirks.signed_thinking
-            )
+            said = clip(_upstream_message(body), 300)
+            self._retry_failed(status, cause or f"status {status}" + (f" ({said!r})" if said else ""))
 
-    def _give_up(self, message: str) -> None:
-        if self._settings.give_up == "notice" and not self.dialect.wants_document:
-            self._out.append(self.dialect.write_text(f"\n\n[{message}]"))
-            self._out.append(self.dialect.write_end(called=False, output_tokens=self._attempt.tokens()))
+    def _errored(self, error: Json) -> None:
+        """A retry has ended in the upstream's own error event."""
+        status = status_of(error)
+        if any(block.size for block in self._reply.attempt.blocks.values()):
+            self._retry_failed(status, f"the upstream sent an error ({clip(string(error.get('message')), 300)!r})")
         else:
-            self._fail(message, ERROR_CODE)
+            self._declined(status, dumps({"error": error}))
 
-    def _fail(self, message: str, code: str) -> None:
-        error = self.dialect.error(message, code)
-        self._out.append(self.dialect.write_error(error))
-        self._failure = _json(400, error, {"x-should-retry": "false"})
-        self.stopped, self.request = True, None
+    def _broke(self, error: Exception | None) -> None:
+        """A retry has stopped short. It is sent again if it had brought nothing, unless the wait was long already."""
+        cause = type(error).__name__ if error else "the reply ended early"
+        if any(block.size for block in self._reply.attempt.blocks.values()) or self._timed_out:
+            self._retry_failed(504 if self._timed_out else 502, cause)
+        else:
+            self._declined(0, b"", cause)
 
-    def _end_plain(self, body: bytes, error: Exception | None) -> None:
-        refused = self._status in _REFUSALS
-        if not self._writer.spliced:
-            too_big = len(body) > self._settings.max_event_bytes
-            if not (too_big or (refused and b"stream" in body.lower().replace(b"upstream", b""))):
-                self._failure = Result(self._status, body, {})
-            return
-        self.request = self._follow_up.without_refused(body) if refused else None
-        if not self.request:
-            self._retry_failed(type(error).__name__ if error else f"status {self._status}")
+    def _retry_failed(self, status: int, cause: str) -> None:
+        """The status stays the upstream's, so that the client's own handling of a busy server applies."""
+        self._reply.abandon()
+        self._deliver(self._reply.take())
+        message = f"A loop was cut ({self.trips[-1].description}), but asking again failed: {cause}."
+        self._give_up(Failure(message=message, code=RETRY_FAILED, status=status if status >= 400 else 502))
 
-    def _end_stream(self, error: Exception | None) -> None:
-        if self._judging and self._framer.rest and self._writer.spliced and not error:
-            self.feed(b"\n\n")  # a last frame with no blank line after it
-        if self.stopped:
-            return
-        attempt = self._attempt
-        if self._judging and self._writer.spliced and not attempt.ending:
-            self._retry_failed(type(error).__name__ if error else "the reply ended early")
-        elif attempt.held or self._framer.rest:
-            self._out += map(self._writer.write, attempt.release(everything=True))
-            self._out.append(bytes(self._framer.rest))
+    def _give_up(self, failure: Failure) -> None:
+        self.stopped, self.ask = True, None
+        how = self._settings.give_up if self._rules.editable else "error"
+        shows_notice = how == "notice" and not self._rules.constrained
+        if shows_notice or (how == "truncate" and self._cut) or not self._can_fail():
+            if shows_notice:
+                self._deliver([Part("text", f"\n\n[{failure.message}]")])
+            self._close(self._closing("done" if shows_notice else "limit"))
+        else:
+            self._fail(dataclasses.replace(failure, marker=self._marker()))
 
-    def _retry_failed(self, reason: str) -> None:
-        calls = {block: -1 for block in self._attempt.blocks.values() if block.channel == "tool"}
-        self._out.append(self._writer.cut(self._attempt, calls))
-        self._give_up(f"{self.decisions[-1].message} Asking again failed: {reason}.")
+    def _closing(
+        self, stop: Literal["done", "called", "limit"], reason: object = None, native: Json | None = None, last: int = 0
+    ) -> Closing:
+        """`last` is the number of tokens that are delivered from an attempt that was not cut."""
+        output = self._reply.answer.kept_tokens + last
+        usage = Usage(self._prompt_tokens(), min(output, self._rules.max_tokens or output), native or {})
+        return Closing(stop=stop, reason=reason, usage=usage, marker=self._marker())
 
-    def _check_size(self, frames: list[bytes]) -> None:
-        limit = self._settings.max_event_bytes
-        if max(map(len, [*frames, self._framer.rest])) > limit:
-            frames.clear()
-            self._fail(f"an upstream event is larger than max_event_bytes ({limit})", "event_too_large")
+    def _prompt_tokens(self) -> int:
+        return self._input_tokens or len(self.request.body) // 4
 
-    def _stand_aside(self, frame: bytes, unread: Iterator[bytes]) -> None:
-        """After a fault of ours, the rest of the stream passes as it comes."""
+    def _marker(self) -> Json:
+        trips, attempts = self.trips, self._attempts()
+        return {
+            "id": trips[-1].id if trips else None,
+            "attempts": attempts,
+            "trips": [{"action": t.action, "attempt": t.attempt, **dataclasses.asdict(t.loop)} for t in trips],
+            "sampling": self._asker.sampling,
+            "extra_tokens": self._extra_tokens(),
+            "extra_input_tokens": max(attempts - 1, 0) * (self._prompt_tokens() + self._asker.added_tokens),
+        }
+
+    def _attempts(self) -> int:
+        return self._reply.attempts if self._status else 0
+
+    def _extra_tokens(self) -> int:
+        return self._reply.extra_tokens
+
+    def _note_fault(self) -> None:
         logger.exception("the rest of this reply is unguarded after a fault")
-        self.faults += 1
-        self._judging, self.stopped, self.request, self._shape = False, False, None, None
-        held = [raw for raw, *_ in self._attempt.release(everything=True)]
-        self._out += [*held, *([] if held and held[-1] is frame else [frame]), *unread, bytes(self._framer.rest)]
-        self._framer = sse.Framer()
+        self.has_fault, self.unguarded = True, "a fault of the guard"
 
 
-def is_event_stream(status: int, headers: Mapping[str, str]) -> bool:
-    return status == 200 and headers.get("content-type", "").lower().startswith("text/event-stream")
+def status_of(error: Json) -> int:
+    """The HTTP status that an error event inside a stream stands for."""
+    numbers = (count(error.get(name)) for name in ("status_code", "status", "code"))
+    by_type = {"invalid_request_error": 400, "rate_limit_error": 429}.get(string(error.get("type")), 502)
+    return next((number for number in numbers if number and 400 <= number < 600), by_type)
 
 
-def _payloads(frames: list[bytes]) -> Iterator[Json]:
-    for frame in frames:
-        if (payload := sse.payload(frame)) is not None:
-            yield payload
-        elif sse.data_of(frame) not in (None, b"[DONE]"):
-            raise ValueError("an event is not a JSON object")
-
-
-def _json(status: int, body: Json, headers: Mapping[str, str] | None = None) -> Result:
-    return Result(status, sse.dumps(body), {"content-type": "application/json", **(headers or {})})
+def _upstream_message(body: bytes) -> str:
+    try:
+        error = section(parse(body)).get("error")
+    except ValueError:
+        return ""
+    return string(error) or string(section(error).get("message"))

@@ -11,21 +11,35 @@ from multidict import CIMultiDict
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...errors import SettingsError
-from ...wire import Exchange, sse
-from ...wire.dialect import ERROR_TYPE, dialect_for
-from ...wire.dialects.chat import Chat
-from ...wire.exchange import is_event_stream
-from ..relay import BODY_HEADERS, FIRST_REQUEST_HEADERS, MODE_HEADER, AsyncUpstream, Relay, environment_proxy
+from ...formats.chat import Chat
+from ...formats.dialect import Failure
+from ...formats.jsonio import dumps
+from ...formats.registry import dialect_for
+from ...wire import Ask, Exchange, Request
+from ...wire.request import is_signed
+from ..relay import (
+    BODY_HEADERS,
+    FIRST_REQUEST_HEADERS,
+    MODE_HEADER,
+    AsyncUpstream,
+    EventLoop,
+    Faults,
+    Relay,
+    environment_proxy,
+)
 from .addresses import Target, host_name, is_loopback
 from .metrics import Metrics
 from .settings import ProxySettings
-from .watchdog import fail_when_silent
 
 _HOP_HEADERS = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
     | {"transfer-encoding", "upgrade", "host", "expect", MODE_HEADER}
 )
 _UPSTREAM_ERRORS = (aiohttp.ClientError, TimeoutError)
+_FAULTS = Faults(_UPSTREAM_ERRORS, (TimeoutError,))
+_ASYNCIO = EventLoop(asyncio.sleep, asyncio.to_thread)
+_WRITE_BYTES = 256 << 10
+"""A large reply is written in slices, so that it is never copied whole and other streams get their turn."""
 
 logger = logging.getLogger(__name__)
 
@@ -36,14 +50,16 @@ class _Refusal(Exception):
 
 
 class Handler:
-    def __init__(self, settings: ProxySettings, target: Target, session: aiohttp.ClientSession) -> None:
+    def __init__(
+        self, settings: ProxySettings, target: Target, session: aiohttp.ClientSession, metrics: Metrics | None = None
+    ) -> None:
         self._settings = settings
         self._target = target
         self._session = session
         self._proxy = environment_proxy(target.base.scheme, target.base.raw_authority)
         self._check_host = is_loopback(settings.host)
-        self._metrics = Metrics()
-        self._relay = Relay(settings, "proxy", _UPSTREAM_ERRORS, self._metrics.trip)
+        self._metrics = metrics or Metrics()
+        self._relay = Relay(settings, "proxy", self._metrics.trip)
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -68,24 +84,26 @@ class Handler:
             reason = getattr(getattr(error, "os_error", None), "strerror", None) or type(error).__name__
             message = f"loop-guard got no answer from {self._target.name}: {reason}"
             logger.warning("%s", message)
-            return _error(request, 502, "upstream_unreachable", message, "api_error")
+            return _error(request, 502, "upstream_unreachable", message)
 
     async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.headers.get("upgrade", "").lower() == "websocket":
             raise _Refusal(426, "no_websocket", "this proxy does not carry WebSockets; use HTTP streaming")
-        settings = self._relay.settings_for(request.method, request.path, request.headers)
-        if not (settings and dialect_for(request.path)):
+        plan = self._relay.plan(request.method, request.path, request.headers)
+        if plan is None:
             await _invite_body(request)
             return await self._pass(request, request.content if request.can_read_body else None)
         body = await self._read_body(request)
-        exchange = Exchange.start(settings, self._target.base.host or "", request.path, body)
-        if exchange is None or exchange.request is None:
+        address = self._target.base.host or ""
+        handed = Request(address=address, path=request.path_qs, headers=request.headers, body=body, relays_padding=True)
+        exchange = self._relay.start(plan, handed, self._target.name)
+        if exchange is None:
             return await self._pass(request, body)
-        self._metrics.requests.labels("yes").inc()
         try:
-            return await self._guard(request, exchange, exchange.request) or await self._pass(request, body)
+            return await self._guard(request, exchange)
         finally:
-            if exchange.faults:
+            self._metrics.requests.labels("no" if exchange.unguarded else "yes").inc()
+            if exchange.has_fault:
                 self._metrics.faults.inc()
 
     async def _read_body(self, request: web.BaseRequest) -> bytes:
@@ -107,67 +125,53 @@ class Handler:
             response = web.StreamResponse(status=upstream.status, headers=_end_to_end(upstream.headers))
             return await self._stream(request, response, upstream.content.iter_any())
 
-    async def _guard(self, request: web.BaseRequest, exchange: Exchange, body: bytes) -> web.StreamResponse | None:
+    async def _guard(self, request: web.BaseRequest, exchange: Exchange) -> web.StreamResponse:
         headers = _end_to_end(request.headers, BODY_HEADERS)
-        headers["accept-encoding"] = "identity"
-        responses: list[aiohttp.ClientResponse] = []
+        signed = is_signed(request.headers)
+        if not signed:
+            headers["accept-encoding"] = "identity"
+        reply_headers: CIMultiDict[str] = CIMultiDict()
 
-        async def send(body: bytes) -> AsyncUpstream:
-            sent = _end_to_end(headers, FIRST_REQUEST_HEADERS) if responses else headers
-            responses.append(response := await self._send(request, sent, body, decode=True))
+        async def send(ask: Ask) -> AsyncUpstream:
+            nonlocal headers, reply_headers
+            upstream = await self._send(request, headers, ask.body, decode=True)
+            headers = headers if signed else _end_to_end(headers, FIRST_REQUEST_HEADERS)
+            reply_headers = _end_to_end(upstream.headers, BODY_HEADERS)
+            self._relay.saw_server(self._target.name, upstream.headers)
 
             async def close() -> None:
-                response.close()  # a response that was read to its end has gone back to the pool already
+                upstream.close()  # a response that was read to its end has gone back to the pool already
 
-            return AsyncUpstream(response.status, response.headers, response.content.iter_any(), close)
+            return AsyncUpstream(upstream.status, upstream.headers, upstream.content.iter_any(), close)
 
-        first = await send(body)
-        try:
-            async with aclosing(self._relay.apump(exchange, first, send)) as stream:
-                if exchange.streaming:
-                    response = web.StreamResponse(status=first.status, headers=_end_to_end(first.headers, BODY_HEADERS))
-                    if not is_event_stream(first.status, first.headers):
-                        return await self._stream(request, response, first.chunks)
-                    return await self._stream(request, response, stream, exchange)
-                async for _ in stream:
-                    pass
-        finally:
-            await first.close()
-        if (result := exchange.result()) is None:
-            return None
-        reply_headers = _end_to_end(responses[-1].headers, BODY_HEADERS)
-        reply_headers.update(result.headers)
-        return web.Response(status=result.status, body=result.body, headers=reply_headers)
+        async with aclosing(self._relay.apump(exchange, send, _FAULTS, _ASYNCIO)) as chunks:
+            first = await anext(chunks)
+            while not exchange.head:
+                first = await anext(chunks)
+            reply_headers.update(exchange.head.headers)
+            response = web.StreamResponse(status=exchange.head.status, headers=reply_headers)
+            return await self._stream(request, response, chunks, first, exchange)
 
     async def _send(
-        self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool, again: bool = True
+        self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool
     ) -> aiohttp.ClientResponse:
-        url = self._target.url(request.rel_url.raw_path, request.rel_url.raw_query_string)
-        seconds = self._settings.upstream_timeout_seconds
-        try:
-            async with asyncio.timeout(seconds):
-                response = await self._session.request(
-                    request.method,
-                    url,
-                    headers=headers,
-                    data=body,
-                    proxy=self._proxy,
-                    allow_redirects=False,
-                    auto_decompress=decode,
-                )
-        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
-            # A pooled connection can be found dead, with nothing answered.
-            if not (again and decode) or isinstance(error, aiohttp.ClientConnectorError):
-                raise
-            return await self._send(request, headers, body, decode=decode, again=False)
-        fail_when_silent(response, seconds)
-        return response
+        """A POST is sent once: the upstream may have read it, and begun to bill, before a connection broke."""
+        return await self._session.request(
+            request.method,
+            self._target.url(request.rel_url.raw_path, request.rel_url.raw_query_string),
+            headers=headers,
+            data=body,
+            proxy=self._proxy,
+            allow_redirects=False,
+            auto_decompress=decode,
+        )
 
     async def _stream(
         self,
         request: web.BaseRequest,
         response: web.StreamResponse,
         chunks: AsyncIterable[bytes],
+        first: bytes = b"",
         exchange: Exchange | None = None,
     ) -> web.StreamResponse:
         wrote = False
@@ -178,16 +182,17 @@ class Handler:
                 while True:
                     wrote = False
                     await asyncio.sleep(self._settings.keepalive_seconds)
-                    if exchange.waiting and not wrote:
-                        await response.write(exchange.dialect.KEEPALIVE)
+                    if exchange.is_holding and not wrote:
+                        await response.write(exchange.dialect.keepalive)
 
         timer = exchange and asyncio.create_task(keep_alive(exchange))
         try:
             await response.prepare(request)
+            await _write_in_slices(response, first)
             async for chunk in chunks:
                 if chunk:
                     wrote = True
-                    await response.write(chunk)
+                    await (response.write(chunk) if len(chunk) <= _WRITE_BYTES else _write_in_slices(response, chunk))
         except (*_UPSTREAM_ERRORS, ConnectionError) as error:
             # The client must see a broken stream too: a tidy end would pass for success.
             if request.transport and not request.transport.is_closing():
@@ -200,6 +205,13 @@ class Handler:
         return response
 
 
+async def _write_in_slices(response: web.StreamResponse, data: bytes) -> None:
+    for at in range(0, len(data), _WRITE_BYTES):
+        if at:
+            await asyncio.sleep(0)
+        await response.write(data[at : at + _WRITE_BYTES])
+
+
 async def _invite_body(request: web.BaseRequest) -> None:
     if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -210,6 +222,6 @@ def _end_to_end(headers: Mapping[str, str], also_drop: frozenset[str] = frozense
     return CIMultiDict([(name, value) for name, value in headers.items() if name.lower() not in drop])
 
 
-def _error(request: web.BaseRequest, status: int, code: str, message: str, kind: str = ERROR_TYPE) -> web.Response:
-    body = (dialect_for(request.path) or Chat).error(message, code, kind)
-    return web.Response(status=status, body=sse.dumps(body), content_type="application/json")
+def _error(request: web.BaseRequest, status: int, code: str, message: str) -> web.Response:
+    body = (dialect_for(request.path) or Chat).error(Failure(message=message, code=code, status=status))
+    return web.Response(status=status, body=dumps(body), content_type="application/json")

@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
-from ...recovery import Decision
+from ...core.trip import Trip
 
 
 class Metrics:
@@ -16,8 +16,8 @@ class Metrics:
         self._trips = Counter("loop_guard_trips", "Loops found.", ["channel", "signal", "action"], registry=registry)
         self._wasted = Counter("loop_guard_wasted_chars", "Characters generated and then cut.", registry=registry)
 
-    def trip(self, decision: Decision) -> None:
-        loop = decision.loop
-        self._trips.labels(loop.channel, loop.signal, decision.action).inc()
-        if decision.action != "observe":
+    def trip(self, trip: Trip) -> None:
+        loop = trip.loop
+        self._trips.labels(loop.channel, loop.signal, trip.action).inc()
+        if trip.action != "observe":
             self._wasted.inc(loop.seen_at - loop.keep)

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from ...settings import TEXT, number, setting, whole
-from ...wire.settings import BYTES, MIB, WireSettings
+from ...settings import BYTES, MIB, TEXT, Settings, number, setting, whole
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProxySettings(WireSettings):
+class ProxySettings(Settings):
     upstream: str | None = setting(None, TEXT, "the model API's base URL; required")
     host: str = setting("127.0.0.1", TEXT, "the address to listen on")
     port: int = setting(8787, whole(0, 65535), "the port to listen on; 0 takes a free one")

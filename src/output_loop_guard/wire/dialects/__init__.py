@@ -1,1 +1,0 @@
-"""One file for each model API. Each is found by its presence here."""

@@ -1,0 +1,144 @@
+"""The exchange for a client that asked for a stream.
+
+Until a cut, the upstream's frames reach the client byte for byte, and only suspect ones wait in the hold. After a cut
+the frames are only read, and the dialect's writer carries on the client's message with the core's parts.
+"""
+
+from ..core.part import Part
+from ..core.recovery import Recovery
+from ..core.reply import State
+from ..formats.dialect import Closing, Dialect, Failure, Writer
+from .exchange import Exchange, Head, Taking
+from .hold import Hold
+from .request import Request
+
+
+class StreamedExchange(Exchange):
+    def __init__(self, request: Request, dialect: Dialect, recovery: Recovery) -> None:
+        super().__init__(request, dialect, recovery)
+        self._hold = Hold(self._out, 0 if self._settings.dry_run else self._settings.max_held_bytes)
+        self._framer = dialect.FRAMER()
+        self._reader = dialect.reader(self._reply.attempt)
+        self._writer: Writer | None = None
+
+    @property
+    def is_holding(self) -> bool:
+        return self._reply.state is State.RETRYING or bool(self._hold.held)
+
+    def _begin_reply(self, *, is_stream: bool) -> bool:
+        if is_stream and self._cut:
+            self._framer, self._reader = self.dialect.FRAMER(), self.dialect.reader(self._reply.attempt)
+        elif is_stream:
+            self.head = Head(200)
+        return is_stream
+
+    def _read(self, chunk: bytes) -> None:
+        frames = self._framer.feed(chunk)
+        limit = self._settings.max_event_bytes
+        if len(self._framer.rest) > limit or (frames and max(map(len, frames)) > limit):
+            self._end_in_error(f"an upstream event is larger than max_event_bytes ({limit})", "event_too_large")
+        elif self._cut:
+            self._read_retry(frames)
+        else:
+            self._read_first(frames)
+
+    def _read_first(self, frames: list[bytes]) -> None:
+        attempt = self._reply.attempt
+        unread = iter(frames)
+        for frame in unread:
+            try:
+                self._reader.read(frame)
+                if attempt.finding and self._review_first():
+                    return
+                self._hold.place(frame, attempt.touched)
+                attempt.touched.clear()
+            except Exception:
+                self._note_fault()
+                is_held = self._hold.held and self._hold.held[-1].frame is frame
+                self._pass_the_rest([*([] if is_held else [frame]), *unread])
+                return
+            if attempt.ending:
+                self._pass_the_rest(list(unread))
+                return
+
+    def _review_first(self) -> bool:
+        """Act on what was found in the first attempt, and return whether that was a cut."""
+        writer = self._new_writer()  # before the cut, which moves each block's `sent`
+        if cut := self._reply.review():
+            self._writer = writer
+            self._carry_out(cut, self._reader.usage)
+            self._hold.held.clear()
+        return cut is not None
+
+    def _pass_the_rest(self, frames: list[bytes]) -> None:
+        self._hold.release(everything=True)
+        self._out += [*frames, bytes(self._framer.rest)]
+        self._taking, self.stopped, self.ask = Taking.PASSING, False, None
+
+    def _read_retry(self, frames: list[bytes]) -> None:
+        try:
+            for frame in frames:
+                self._reader.read(frame)
+                if self._review_retry():
+                    return
+                self._deliver(self._reply.take())
+        except Exception:
+            self._note_fault()  # the retry's own frames would corrupt the message, so they cannot be passed on
+            self._end_in_error("the guard failed while it was recovering from a loop; see its log", "guard_fault")
+
+    def _review_retry(self) -> bool:
+        """Act if the retry has looped or failed, and return whether it has."""
+        attempt = self._reply.attempt
+        if attempt.finding and (cut := self._reply.review()):
+            self._carry_out(cut, self._reader.usage)
+        elif attempt.ending == "error":
+            self.stopped = True
+            self._errored(self._reader.error)
+        return self.stopped
+
+    def _end_reply(self, error: Exception | None) -> None:
+        attempt = self._reply.attempt
+        if not error and self._framer.rest:  # a last frame with nothing after it
+            last, self._framer.rest = bytes(self._framer.rest), bytearray()
+            (self._read_retry if self._cut else self._read_first)([last])
+        if self.stopped or self._taking is Taking.PASSING:
+            return
+        has_ended = attempt.ending
+        if not error:
+            attempt.end("silent")
+        if self._cut:
+            if self._review_retry():
+                return
+            if has_ended:
+                self._complete(has_ended, self._reader.reason, self._reader.usage)
+            else:
+                self._broke(error)
+        elif not (attempt.finding and self._review_first()):
+            self._pass_the_rest([])
+
+    def _end_in_error(self, message: str, code: str) -> None:
+        self.stopped, self.ask = True, None
+        self._fail(Failure(message=message, code=code))
+
+    def _write(self) -> Writer:
+        """A stuck agent may be answered, and an oversized event refused, with no cut before."""
+        self.head = self.head or Head(200, {"content-type": self.dialect.STREAM_TYPE})
+        self._writer = self._writer or self._new_writer()
+        return self._writer
+
+    def _new_writer(self) -> Writer:
+        return self.dialect.writer(self._hold.structure, list(self._reply.attempt.blocks.values()))
+
+    def _deliver(self, parts: list[Part]) -> None:
+        if parts:
+            self._out += map(self._write().write, parts)
+
+    def _close(self, closing: Closing) -> None:
+        self._out.append(self._write().end(closing))
+
+    def _fail(self, failure: Failure) -> None:
+        if self.head is None:
+            super()._fail(failure)
+        else:
+            self.stream_failure = failure
+            self._out.append(self._write().fail(failure))
