@@ -95,6 +95,7 @@ STUCK = {
         lambda n: edit(prose(n, 3), "x", f"SyntaxError: invalid syntax at line {n + 10}", True),
     ),
     "an error as JSON": ("failure", lambda n: tool("query", '{"error": "unknown column"}', True, sql=prose(n, 5))),
+    "a page that is forbidden": ("failure", lambda n: tool("fetch", "403 Forbidden", True, path=WORDS[n])),
     "a failure in Chinese": ("failure", lambda n: edit(prose(n, 3), "x", "错误：未找到要替换的内容", True)),
     "a failure between readings": (
         None,
@@ -131,6 +132,7 @@ HEALTHY = {
     "an ok for each page": lambda n: tool("render", "ok", page=n),
     "an ok that names each page": lambda n: tool("render", f"Rendered page {n}", page=n),
     "items that differ by id": lambda n: tool("delete", "ok", id=str(uuid.UUID(int=n))),
+    "a scan that finds no fault": lambda n: tool("scan", "Did not find any issues.", item=n),
     "a queue of items": lambda n: tool("next", json.dumps({"id": 10_000_000 + n})),
     "paging": lambda n: tool("list", page(n), page=n),
     "different failures": lambda n: bash(f"run {n}", f"Error: {prose(n, 8)}", True),
@@ -159,6 +161,7 @@ WAITING = {
     "a tool that waits": lambda n: tool("wait_agent", "timed out", True, id=7),
     "a check in CI": lambda n: bash("gh pr checks 12", "lint\tpass\ntest\tpending", True),
     "a pod": lambda n: bash("kubectl get pods", f"web-1  0/1  Pending  0  {n}s"),
+    "a job that is not done": lambda n: tool("get_export", '{"done": false}'),
     "a status in Chinese": lambda n: tool("query", "任务运行中", id=7),
 }
 
@@ -167,6 +170,8 @@ DOUBTFUL = {
     "a status that names no state": lambda n: tool("job_status", "R", id=7),
     "a log that does not grow": lambda n: bash("tail build.log", "Linking app"),
     "a model that says it waits": lambda n: Step("Still waiting for the export.", bash("ls out", "").calls),
+    "a caption that says it waits": lambda n: bash("ls out", "", description="Wait for the export"),
+    "a queue of bare ids": lambda n: tool("next", str(uuid.UUID(int=n))),
     "a search in many places": lambda n: bash(f"grep TODO {n}.py", "(no output)\n[exit code: 1]", True),
     "a search for many words": lambda n: tool("grep", "No matches found", pattern=WORDS[n]),
     "an edit and tests in one command": lambda n: bash(f"sed -i s/a/{n + 99}/ a.py && pytest", pytest_report(1), True),
@@ -256,8 +261,11 @@ def test_a_stop_no_longer_stands_once_the_agent_waits(wait):
     assert (detector.feed(wait), detector.standing) == (None, None)
 
 
-def test_without_stops_the_firmer_notice_is_the_last_verdict():
-    assert after_repeats(30, stops=False).standing == after_repeats(7).standing
+def test_where_no_stop_is_allowed_the_firmer_notice_comes_again():
+    detector = StepDetector(may_stop=False)
+    verdicts = [verdict for _ in range(21) if (verdict := detector.feed(SAME))]
+    assert [(verdict.level, verdict.steps) for verdict in verdicts] == [("notice", n) for n in (4, 6, 9, 14, 19)]
+    assert "Do not do this again" in detector.standing.notice
 
 
 @pytest.mark.parametrize("step", [Step(None, SAME.calls), Step(calls=[Call("ls", {"path": "."}, "a")])])

@@ -16,7 +16,7 @@ _CAPTION = re.compile(r'"(?:description|explanation|justification)"\s*:\s*"(?:[^
 _TIME_OR_HEX_ID = re.compile(
     rb"""[0-9a-f](?<![0-9a-z].)(?=[0-9a-f.:hmnsux\ \xe7])(?:
         (?<=\d)(?: \d{3}-\d\d-\d\d[t\ ]\d\d:\d\d[\d:.,]*        # 2031-05-04T10:20:30.5
-                 | \d?:\d\d:\d\d[\d.,]*                         # 10:20:30
+                 | \d?:\d\d(?::\d\d[\d.,]*|\b)                  # 10:20 and 10:20:30
                  | (?:\d*+[hm]\ ?\d)?[\d.]{0,20}+\ ?            # 1m3.5s, 20 ms, and seconds in Chinese
                    (?:[num]?s|secs?|(?:milli)?seconds?|\xe7\xa7\x92)(?![a-z])
                  | (?<=0)x[0-9a-f]{8,} )                        # an address in memory

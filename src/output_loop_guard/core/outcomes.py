@@ -15,14 +15,17 @@ SHORT_CHARS = 300
 _FAILURE_LINE = re.compile(
     r"""\n(?: \W{0,4}(?: \w*(?:error|exception)s?(?:\ ?[:>]|\ [a-z]+ing\b|"\ ?:\ ?["{]\w) | failed\b )
               (?!\W*(?:0|none|null|false)\b)
-            | fatal: | traceback\ \(
+            | fatal: | traceback\ \( | npm\ err | (?:=+\ )?[1-9]\d*\ failed
             | \[?(?:process\ |command\ )?exit(?:ed\ with)?[\ _](?:code|status):?\ -?[1-9] | <returncode>-?[1-9] )""",
     re.VERBOSE,
 )
-_FAILURE_OPENING = re.compile(r"(?:error|invalid|unknown|[a-z]+ failed)\b(?!\W*(?:0|none|null|false)\b)|错误")
+_FAILURE_OPENING = re.compile(
+    r"(?:error|invalid|unknown|[a-z]+ failed|http\S* [45]\d\d)\b(?!\W*(?:0|none|null|false)\b)|错误"
+)
 _FAILURE_PHRASE = re.compile(
-    r"error: (?!0|none|null)|\"error\": ?[\"{]\"?\w|not found|no such |denied|refused|timed out|does not exist|did not "
-    r"|could not |cannot |unable to |failed to |syntax error|失败(?!\W*0)|找不到|未找到|不存在"
+    r"error: (?!0|none|null)|\"error\": ?[\"{]\"?\w|not found|no such |denied|refused|timed out|does not exist"
+    r"|forbidden|unauthorized|did not (?:appear|match)|could not |cannot |unable to |failed to |syntax error"
+    r"|失败(?!\W*0)|找不到|未找到|不存在"
 )
 _NOTHING_FOUND = re.compile(
     r"no (?:matches|results|files)\b|(?:\(no output\))?\s*\[?exit code:? 1\]?$"
@@ -46,7 +49,8 @@ _HOST_SAYS_RUNNING = ("[status: running", "<status>running", "process running wi
 """How DSH, Claude Code and Codex mark the output of a job that has not ended."""
 _UNDER_WAY = re.compile(
     r"still running|is running|running(?<!not running)(?! \w)|running (?:with|for)|pending\b(?! ?[=(])|queued"
-    r"|in.progress|not ready|not yet|waiting|stat(?:us|e)\W{1,4}[a-z]+ing\b|运行中|进行中|处理中|排队|等待"
+    r"|in.progress|not ready|not yet|waiting(?<!awaiting)|(?:done|ready|finished|completed?)\W{1,4}false"
+    r"|stat(?:us|e)\W{1,4}[a-z]+ing\b|运行中|进行中|处理中|排队|等待"
 )
 _MAYBE_UNDER_WAY = re.compile(
     r"running|building|processing|starting|remaining|no new output|try again|\byet\b|\beta\b|\b[1-9]\d?%|\.\.\.\s*$"
@@ -91,6 +95,8 @@ def waits(call: Call) -> bool | None:
     asks_for_status = _STATUS_TOOL.search(name) or (short_call and _STATUS_COMMAND.search(arguments))
     if _UNDER_WAY.search(result):
         return True if short_result or asks_for_status else None
+    if short_call and says_it_waits(arguments):
+        return None
     if short_result and _ENDED.search(result):
         return False
     return None if asks_for_status or (short_result and _MAYBE_UNDER_WAY.search(result) and not fails(call)) else False

@@ -131,7 +131,9 @@ class ProgressJudge:
         ends, middle = split_result(call.result, max_chars)
         asked_before = self._memory.meet(request)
         if last_met := self._memory.meet(request, ends, middle):
-            return Finding("repeat", certain=last_met > self._last_progress - LOOK_BACK_STEPS)
+            # A result that is nothing but an id or a time may be the very answer that was asked for.
+            all_noise = not ends.strip() and bool(call.result[:max_chars].strip())
+            return Finding("repeat", certain=last_met > self._last_progress - LOOK_BACK_STEPS and not all_noise)
         if only_repeats:
             return None
         arguments = clip(call.arguments, max_chars).encode(errors="surrogatepass").lower()

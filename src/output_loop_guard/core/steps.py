@@ -22,6 +22,8 @@ WINDOW_STEPS = MEMORY_STEPS
 """A host that keeps no state replays this many of the latest steps through a new detector."""
 LONG_WAIT_STEPS = 96
 """A job may show the same status for dozens of polls. After this many, the model is asked whether it is still alive."""
+REMINDER_STEPS = 5
+"""Where no stop is allowed, the firmer notice comes this often. At each step, it would fill the history."""
 DOUBTFUL_WEIGHT = 0.5
 """A step that may be healthy, such as reading a file a second time, counts this much towards a notice."""
 
@@ -87,10 +89,10 @@ class Stuck:
 class StepDetector:
     """Watches the steps of one agent. Feed it each step once the results of the step's calls are in."""
 
-    def __init__(self, *, chinese: bool = False, stops: bool = True, patience: Patience = Patience()) -> None:
-        """With `stops=False`, the firmer notice is the last verdict."""
+    def __init__(self, *, chinese: bool = False, may_stop: bool = True, patience: Patience = Patience()) -> None:
+        """With `may_stop=False`, the firmer notice comes again every few steps in place of a stop."""
         self._wording = CHINESE if chinese else ENGLISH
-        self._stops = stops
+        self._may_stop = may_stop
         self._patience = patience
         self.reset()
 
@@ -124,11 +126,15 @@ class StepDetector:
             return None
         if finding.signal == "waiting":
             return self._wait()
-        if not self._streak.add(finding) or (self._streak.stage == Stage.STOPPED and not self._stops):
+        if not self._streak.add(finding):
             if self._standing and self._standing.level == "stop":
                 self._standing = None  # the agent may be waiting now, so the stop no longer holds
             return None
         wording, stage, steps = self._wording, self._streak.stage, self._streak.steps
+        if stage == Stage.STOPPED and not self._may_stop:
+            if (self._streak.certain_steps - self._patience.stop) % REMINDER_STEPS:
+                return None
+            stage = Stage.WARNED
         repeated = what_repeated(list(self._latest) if finding.signal == "repeat" else [step])
         template = {Stage.NOTICED: wording.first, Stage.WARNED: wording.firm, Stage.STOPPED: wording.stop}[stage]
         notice = template.format(
