@@ -1,0 +1,303 @@
+"""Gemini's `generateContent`.
+
+The URL names the model, and says whether and how to stream. A whole reply is never asked for as a stream: Google bills
+it in full after a disconnect, so little would be gained.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from ..core.attempt import Attempt
+from ..core.block import Block
+from ..core.follow_up import Turn
+from ..core.part import Ending, Part, joined, outputs
+from ..core.transcript import Aside, Entry, Human, ToolResult
+from . import frames
+from .body import Appended, Body, Changes, Path
+from .dialect import MARKER, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer
+from .json_array import ArrayFramer, element_of
+from .jsonio import Json, arguments_text, count, dumps, objects, section, string
+
+_SIGNATURE = "thoughtSignature"
+_UNSIGNED = "skip_thought_signature_validator"
+"""Google's stand-in for a signature. Gemini 3 refuses a history in which a step's first call has none."""
+_SERVER_PARTS = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_SERVER_METADATA = ("groundingMetadata", "urlContextMetadata")
+_STATUS_NAMES = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
+
+
+class Gemini(Dialect):
+    PATHS = (":generateContent", ":streamGenerateContent")
+    CHOICES = "candidates"
+
+    def __init__(self, body: Body, path: str) -> None:
+        super().__init__(body, path)
+        last = next(body.newest("contents"), None)
+        if last is None:
+            raise ValueError("there are no contents")
+        route, _, query = path.partition("?")
+        self.model, _, method = route.rpartition("/")[2].rpartition(":")
+        self.streaming = method == "streamGenerateContent"
+        self.sends_array = self.streaming and "alt=sse" not in query
+        if self.sends_array:
+            self.FRAMER, self.STREAM_TYPE = ArrayFramer, "application/json"  # type: ignore[misc, unused-ignore]
+            self.keepalive = b"\n"
+        else:
+            self.keepalive = frames.encode(_chunk([]))
+        self.FIELDS = Fields(  # type: ignore[misc, unused-ignore]
+            max_tokens=[self._path("generationConfig", "maxOutputTokens")],
+            temperature=[self._path("generationConfig", "temperature")],
+            thinking_tokens=[self._path("generationConfig", "thinkingConfig", "thinkingBudget")],
+        )
+        config = section(body.get(*self._path("generationConfig")))
+        self.constrained = _field(config, "responseMimeType") not in (None, "text/plain") or any(
+            _field(config, name) for name in ("responseSchema", "responseJsonSchema")
+        )
+        self.several_choices = _field(config, "candidateCount") not in (None, 1)
+        if "AUDIO" in str(_field(config, "responseModalities")).upper():
+            self.unguardable = "audio output"
+        elif body.get(*self._path("toolConfig", "functionCallingConfig", "streamFunctionCallArguments")):
+            self.unguardable = "calls that are streamed in parts"
+
+    def _path(self, *names: str) -> Path:
+        """The path of a field, in the spelling that the client uses. The server refuses a field that comes in both."""
+        path: Path = ()
+        for name in names:
+            path += (_snake_case(name) if self.body.get(*path, _snake_case(name)) is not None else name,)
+        return path
+
+    def history(self) -> Iterator[Entry]:
+        for content in self.body.newest("contents"):
+            yield from reversed(list(self.entries(content)))
+
+    @staticmethod
+    def entries(message: Json) -> Iterator[Entry]:
+        if message.get("role") == "model":
+            yield from outputs(_parts(message))
+            return
+        given = _given_parts(message)
+        results = [section(result) for part in given if (result := _field(part, "functionResponse"))]
+        for result in results:
+            response = section(result.get("response"))
+            only = string(next(iter(response.values()))) if len(response) == 1 else ""
+            yield ToolResult(
+                only or arguments_text(response), string(result.get("id")), bool(response.get("error")) or None
+            )
+        text = "\n".join(filter(None, (string(part.get("text")) for part in given)))
+        if text or not results:
+            yield (Aside if results else Human)(text)
+
+    def add_turns(self, turns: Sequence[Turn], *, reasoning_field: bool) -> Changes:
+        roles = {"assistant": "model", "user": "user"}
+        return {("contents",): Appended([{"role": roles[turn.role], "parts": [{"text": turn.text}]} for turn in turns])}
+
+    @staticmethod
+    def choices(reply: Json) -> list[Choice]:
+        if reason := section(reply.get("promptFeedback")).get("blockReason"):
+            return [Choice(parts=[], ending="done", reason=reason)]
+        return [
+            Choice(
+                parts=_parts(section(candidate.get("content"))),
+                ending=_ending(candidate.get("finishReason")),
+                reason=candidate.get("finishReason"),
+                has_side_effects=_has_side_effects(candidate),
+            )
+            for candidate in objects(reply.get("candidates"))
+        ]
+
+    @staticmethod
+    def usage(reply: Json) -> Usage:
+        usage = section(reply.get("usageMetadata"))
+        written = sum(count(usage.get(key)) or 0 for key in ("candidatesTokenCount", "thoughtsTokenCount"))
+        return Usage(count(usage.get("promptTokenCount")), written or None, usage)
+
+    def write_reply(self, last: Json, parts: Sequence[Part], closing: Closing) -> Json:
+        old = next(iter(objects(last.get("candidates"))), {})
+        calls = [part for part in parts if part.kind == "tool"]
+        written = [_written(part) for part in parts if part.kind != "tool"] + _signed(calls)
+        ours = "MAX_TOKENS" if closing.stop == "limit" else "STOP"
+        reason = ours if closing.reason in (None, "STOP", "MAX_TOKENS") else closing.reason
+        # Citations and logprobs point into one attempt's text, so they are left out.
+        fields = {key: old[key] for key in ("index", "safetyRatings") if key in old} | {"finishReason": reason}
+        return last | _chunk(written, fields) | {"usageMetadata": _usage_object(closing.usage), MARKER: closing.marker}
+
+    @classmethod
+    def error(cls, failure: Failure) -> Json:
+        status = _STATUS_NAMES.get(failure.status, "INTERNAL")
+        error = {"code": failure.status, "message": failure.message, "status": status, "reason": failure.code}
+        return failure.marked({"error": error | {"text": failure.text} if failure.text else error})
+
+    def reader(self, attempt: Attempt) -> Reader:
+        return _Reader(attempt, in_array=self.sends_array)
+
+    def writer(self, frames: Sequence[bytes], blocks: Sequence[Block]) -> Writer:
+        return _Writer(self, frames)
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
+
+
+def _field(holder: Json, name: str) -> Any:
+    """Requests may spell a field in either way."""
+    return holder.get(name, holder.get(_snake_case(name)))
+
+
+def _given_parts(content: Json) -> list[Json]:
+    parts = content.get("parts")
+    return [parts] if isinstance(parts, dict) else objects(parts)
+
+
+def _part(given: Json) -> Part:
+    if call := section(_field(given, "functionCall")):
+        name, call_id = string(call.get("name")), string(call.get("id"))
+        return Part("tool", arguments_text(call.get("args")), name, call_id, native=given)
+    if "text" in given or given.keys() <= {"thought", _SIGNATURE}:
+        return Part("reasoning" if given.get("thought") else "text", string(given.get("text")), last=False)
+    return Part("other", native=given)
+
+
+def _parts(content: Json) -> list[Part]:
+    parts: list[Part] = []
+    for given in _given_parts(content):
+        parts.append(_part(given))
+        _sign_first_call(given, next((part.native for part in parts if part.kind == "tool"), None))
+    return joined(parts)
+
+
+def _sign_first_call(given: Json, first_call: Json | None) -> None:
+    """A call's signature may come late, on empty text. The signature on real text is optional, and a cut drops it."""
+    if first_call and _SIGNATURE in given and not given.get("text") and "functionCall" not in given:
+        first_call.setdefault(_SIGNATURE, given[_SIGNATURE])
+
+
+def _written(part: Part) -> Json:
+    if part.native:
+        return section(part.native)
+    return {"text": part.text} | ({"thought": True} if part.kind == "reasoning" else {})
+
+
+def _signed(calls: Sequence[Part]) -> list[Json]:
+    """Only an attempt's first call is signed, and a cut may have taken that one away."""
+    written = list(map(_written, calls))
+    if any(_SIGNATURE in call for call in written):
+        written[0] = {_SIGNATURE: _UNSIGNED} | written[0]
+    return written
+
+
+def _chunk(parts: list[Json], fields: Json | None = None) -> Json:
+    """The SDK's chat forgets a turn in which any chunk has no parts."""
+    content = {"role": "model", "parts": parts or [{"text": ""}]}
+    return {"candidates": [{"content": content, "index": 0} | (fields or {})]}
+
+
+def _ending(reason: object) -> Ending:
+    return "limit" if reason == "MAX_TOKENS" else "done"
+
+
+def _has_side_effects(candidate: Json) -> bool:
+    parts = _given_parts(section(candidate.get("content")))
+    return any(map(candidate.get, _SERVER_METADATA)) or any(key in part for part in parts for key in _SERVER_PARTS)
+
+
+def _usage_object(usage: Usage) -> Json:
+    given, written = usage.input_tokens or 0, usage.output_tokens or 0
+    others = {key: value for key, value in usage.native.items() if not key.endswith(("Details", "thoughtsTokenCount"))}
+    return others | {"promptTokenCount": given, "candidatesTokenCount": written, "totalTokenCount": given + written}
+
+
+class _Content(msgspec.Struct, gc=False):
+    parts: list[Json] = []
+
+
+class _Candidate(msgspec.Struct, gc=False, rename="camel"):
+    content: _Content | None = None
+    finish_reason: str | None = None
+    grounding_metadata: Any = None
+    url_context_metadata: Any = None
+
+
+class _Chunk(msgspec.Struct, gc=False, rename="camel"):
+    candidates: list[_Candidate] = []
+    usage_metadata: Any = None
+    prompt_feedback: Any = None
+    error: Any = None
+
+
+_DECODER = msgspec.json.Decoder(_Chunk)
+_OBJECT = msgspec.json.Decoder(Json)
+
+
+class _Reader(Reader):
+    def __init__(self, attempt: Attempt, *, in_array: bool) -> None:
+        super().__init__(attempt)
+        self._in_array = in_array
+
+    def read(self, frame: bytes) -> None:
+        chunk = None if self._in_array else frames.decode(frame, _DECODER)
+        # In a stream of events too, an error comes as bare JSON.
+        chunk = chunk or element_of(frame, _DECODER)
+        if chunk is None:
+            return
+        if chunk.usage_metadata:
+            self.usage = Gemini.usage({"usageMetadata": chunk.usage_metadata})
+        if chunk.error:
+            self.error = section(chunk.error)
+            self.attempt.end("error")
+        elif chunk.candidates:
+            self._read_candidate(chunk.candidates[0])
+        elif reason := section(chunk.prompt_feedback).get("blockReason"):
+            self.reason = reason
+            self.attempt.end("done")
+
+    def _read_candidate(self, candidate: _Candidate) -> None:
+        attempt = self.attempt
+        for given in candidate.content.parts if candidate.content else ():
+            if len(given) == 1 and type(text := given.get("text")) is str:  # the usual part
+                if text:
+                    attempt.add("text", "text", text)
+                continue
+            part = _part(given)
+            if part.native:
+                attempt.add_whole(part)
+                attempt.has_side_effects |= any(key in given for key in _SERVER_PARTS)
+            elif part.text:
+                attempt.add(part.kind, part.kind, part.text)
+            _sign_first_call(given, attempt.calls[0].native if attempt.calls else None)
+        if candidate.grounding_metadata or candidate.url_context_metadata:
+            attempt.has_side_effects = True
+        if candidate.finish_reason:
+            self.reason = candidate.finish_reason
+            attempt.end(_ending(candidate.finish_reason))
+
+
+class _Writer(Writer):
+    def __init__(self, dialect: Gemini, sent: Sequence[bytes]) -> None:
+        self._dialect = dialect
+        first = (frames.payload(sent[0]) or element_of(sent[0], _OBJECT) or {}) if sent else {}
+        self._head: Json = {key: first[key] for key in ("modelVersion", "responseId", "createTime") if key in first}
+        self._separator = b"," if sent else b"["
+        self._calls: list[Part] = []
+
+    def write(self, part: Part) -> bytes:
+        if part.kind == "tool":  # they leave together, in the last chunk
+            self._calls.append(part)
+            return b""
+        return self._encode(self._head | _chunk([_written(part)])) if part.text or part.native else b""
+
+    def end(self, closing: Closing) -> bytes:
+        return self._encode(self._dialect.write_reply(self._head, self._calls, closing), is_last=True)
+
+    def fail(self, failure: Failure) -> bytes:
+        return self._encode(Gemini.error(failure), is_last=True)
+
+    def _encode(self, chunk: Json, *, is_last: bool = False) -> bytes:
+        if not self._dialect.sends_array:
+            return b"data: %s\r\n\r\n" % dumps(chunk)
+        separator, self._separator = self._separator, b","
+        return separator + dumps(chunk) + (b"]" if is_last else b"\r\n")
