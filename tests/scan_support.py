@@ -1,12 +1,14 @@
 """Small logs in each tool's format."""
 
+import csv
+import io
 import json
 
 from samples import BLOCK, OPENING
 
 from output_loop_guard.cli import main
 
-LOOPED = OPENING + BLOCK * 60
+LOOPED = OPENING + BLOCK * 120
 
 
 def jsonl(rows):
@@ -17,6 +19,29 @@ def scan(capsys, *arguments):
     status = main(["scan", "--json", *map(str, arguments)])
     out, errors = capsys.readouterr()
     return status, [json.loads(line) for line in out.splitlines()], errors
+
+
+def scan_rows(capsys, folder, rows, *arguments):
+    (folder / "rows.jsonl").write_bytes(jsonl(rows))
+    return scan(capsys, folder / "rows.jsonl", *arguments)
+
+
+def printed(capsys, *arguments):
+    """The exit status, and what a person sees without --json."""
+    status = main(["scan", *map(str, arguments)])
+    return status, capsys.readouterr().out
+
+
+def write_files(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def as_csv(rows, **options):
+    text = io.StringIO()
+    csv.writer(text, **options).writerows(rows)
+    return text.getvalue()
 
 
 def dsh_log(version, text=LOOPED):
@@ -47,33 +72,33 @@ def dsh_log(version, text=LOOPED):
     return [*rows, {"type": "assistant/message", "data": place | message}]
 
 
-def _claude(reply, block):
+def claude_reply(reply, block):
     return {"type": "assistant", "message": {"id": reply, "model": "claude-x", "role": "assistant", "content": [block]}}
 
 
 CLAUDE_CODE = [
     {"type": "queue-operation", "sessionId": "s"},
     {"type": "user", "message": {"role": "user", "content": "Go."}},
-    _claude("a", {"type": "thinking", "thinking": LOOPED}),  # a signed summary, which the live guard leaves too
-    _claude("a", {"type": "tool_use", "name": "Read", "input": {"path": "a"}}),
+    claude_reply("a", {"type": "thinking", "thinking": LOOPED, "signature": "c2ln" * 60}),
+    claude_reply("a", {"type": "tool_use", "name": "Read", "input": {"path": "a"}}),
     {"type": "user", "message": {"role": "user", "content": [{"type": "tool_result", "content": "Empty."}]}},
-    _claude("b", {"type": "text", "text": "Writing."}),
-    _claude("b", {"type": "tool_use", "name": "Write", "input": {"content": LOOPED}}),
+    claude_reply("b", {"type": "text", "text": "Writing."}),
+    claude_reply("b", {"type": "tool_use", "name": "Write", "input": {"content": LOOPED}}),
 ]
 
 
-def _codex(**payload):
+def codex_item(**payload):
     return {"timestamp": "2027-01-01T00:00:00Z", "type": "response_item", "payload": payload}
 
 
 CODEX = [
     {"type": "session_meta", "payload": {"id": "s"}},
     {"type": "turn_context", "payload": {"model": "gpt-x"}},
-    _codex(type="message", role="user", content=[{"type": "input_text", "text": "<environment_context/>"}]),
-    _codex(type="message", role="user", content=[{"type": "input_text", "text": "Go."}]),
-    _codex(type="reasoning", summary=[], content=None),
-    _codex(type="custom_tool_call", input="*** Begin Patch"),
-    _codex(type="custom_tool_call_output", output="Done."),
+    codex_item(type="message", role="user", content=[{"type": "input_text", "text": "<environment_context/>"}]),
+    codex_item(type="message", role="user", content=[{"type": "input_text", "text": "Go."}]),
+    codex_item(type="reasoning", summary=[], content=None),
+    codex_item(type="custom_tool_call", name="apply_patch", call_id="c", input="*** Begin Patch"),
+    codex_item(type="custom_tool_call_output", call_id="c", output="Done."),
     {"type": "event_msg", "payload": {"type": "agent_reasoning", "text": LOOPED}},
-    _codex(type="reasoning", summary=[], content=[{"type": "reasoning_text", "text": LOOPED}]),
+    codex_item(type="reasoning", summary=[], content=[{"type": "reasoning_text", "text": LOOPED}]),
 ]

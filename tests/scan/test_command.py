@@ -6,11 +6,11 @@ from html.parser import HTMLParser
 
 import pytest
 from samples import BLOCK, prose
-from scan_support import CLAUDE_CODE, CODEX, LOOPED, dsh_log, jsonl, scan
+from scan_support import CLAUDE_CODE, CODEX, LOOPED, dsh_log, jsonl, printed, scan, write_files
 from scripts import ANSWER, LOOPS, call, wait_for
 
-from output_loop_guard import journal
 from output_loop_guard.cli import main
+from output_loop_guard.hosts import journal
 from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text
 from output_loop_guard.testing.render import messages_events
 
@@ -34,12 +34,15 @@ def test_scan_agrees_with_the_live_guard_and_marks_its_cuts(dsh, capsys, journal
     assert (status, errors, len(loops)) == (1, "", 5)
     assert verdicts(loops) == verdicts(journal.read(journal_path))
     assert all(loop["already_cut"] and loop["saved_chars"] == 0 for loop in loops)
+    shown = printed(capsys, dsh.home)[1]
+    assert "the guard had already cut them all." in shown
+    assert "%" not in shown
 
 
 def test_unguarded_subagents_and_failed_attempts_count_once(dsh, capsys):
     def script(request):
         if request.headers["x-deepseek-harness-session-id"] != "parent":
-            return Reply(Text("That is all there is to say about it.\nTruly.\n" * 60))
+            return Reply(Text("That is all there is to say about it.\nTruly.\n" * 160))
         failed = list(messages_events(Reply(Reasoning(LOOPED)), request, lambda block: block.pieces(4)))[:-4]
         fork = call("subagent_fork", description="Look", prompt="Look.")
         steps = [Raw(failed, reset=True), Reply(call("glob", pattern="*", path=LOOPED)), ANSWER, Reply(fork)]
@@ -75,12 +78,17 @@ def test_with_no_path_it_reads_the_usual_homes(home, capsys):
         ".claude/projects/p/other.jsonl": jsonl([{"text": LOOPED}]),
         ".codex/sessions/2027/rollout-1.jsonl": jsonl(CODEX),
     }
-    for name, data in files.items():
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_bytes(data)
+    write_files(home, files)
     status, loops, errors = scan(capsys)
     assert (status, [loop["model"] for loop in loops]) == (1, ["deepseek-x", "claude-x", "gpt-x"])
     assert [line.split()[0] for line in errors.splitlines()] == ["Looking"] * 4
+    assert "2 files in a tool's home, other than session logs" in printed(capsys)[1]
+
+
+def test_work_that_is_kept_inside_a_home_is_read_when_named(home, capsys):
+    write_files(home, {".claude/worktrees/w/out.txt": LOOPED, ".claude/projects/p/s.jsonl": jsonl(CLAUDE_CODE)})
+    assert [loop["channel"] for loop in scan(capsys, home)[1]] == ["tool"]
+    assert [loop["channel"] for loop in scan(capsys, home / ".claude/worktrees")[1]] == ["text"]
 
 
 def test_no_logs_is_not_a_clean_result(home, capsys):

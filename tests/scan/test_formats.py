@@ -1,8 +1,11 @@
 """Each log format, as its tool writes it and as people save it."""
 
+import gzip
 import io
 import json
+import lzma
 import sys
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -13,7 +16,8 @@ from scan_support import CLAUDE_CODE, CODEX, LOOPED, dsh_log, jsonl, scan
 from output_loop_guard import Detector, Settings
 from output_loop_guard.compression import zstd
 from output_loop_guard.scan import source
-from output_loop_guard.scan.replay import Job, Scanner
+from output_loop_guard.scan.files import Job
+from output_loop_guard.scan.scanner import Scanner
 
 CALL = {"function": {"name": "write", "arguments": json.dumps({"content": LOOPED})}}
 FORMATS = {
@@ -27,6 +31,11 @@ FORMATS = {
     ),
     "conversation": ([{"messages": [{"role": "assistant", "content": None, "tool_calls": [CALL]}]}], "tool"),
     "reply": ([{"choices": [{"message": {"role": "assistant", "reasoning_content": LOOPED}}]}], "reasoning"),
+    "results": ([{"id": 7, "messages": [{"role": "user", "content": "Go."}], "outputs": [{"text": LOOPED}]}], "text"),
+    "batch": (
+        [{"custom_id": "a", "response": {"status_code": 200, "body": {"choices": [{"message": {"content": LOOPED}}]}}}],
+        "text",
+    ),
     "records": ([{"text": prose(500)}, {"text": LOOPED + "\u2028\ud83d", "channel": "text"}], "text"),
 }
 SAVED = {
@@ -34,16 +43,22 @@ SAVED = {
     "by Windows": lambda data: b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n \r\n").rstrip(),
     "with carriage returns": lambda data: data.replace(b"\n", b"\r"),
     "as an array": lambda data: b"[\n" + b",\n".join(data.splitlines()) + b"\n]",
+    "indented": lambda data: b"".join(json.dumps(json.loads(line), indent=1).encode() for line in data.splitlines()),
+    "in gzip": gzip.compress,
+    "in xz": lzma.compress,
     "in zstd frames": lambda data: b"".join(zstd.compress(line) for line in data.splitlines(keepends=True)),
 }
 
 
-@pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize("name", FORMATS)
-def test_format(name, saved, tmp_path, capsys):
+CASES = [(name, saved, "log") for name in FORMATS for saved in ("clean", "as an array")]
+CASES += product(["codex", "records"], SAVED, ["a", "a.json", "a.jsonl", "a.txt"])
+
+
+@pytest.mark.parametrize(("name", "saved", "file"), CASES)
+def test_format(name, saved, file, tmp_path, capsys):
     rows, channel = FORMATS[name]
-    (tmp_path / "log").write_bytes(SAVED[saved](jsonl(rows)))
-    status, (loop,), errors = scan(capsys, tmp_path / "log")
+    (tmp_path / file).write_bytes(SAVED[saved](jsonl(rows)))
+    status, (loop,), errors = scan(capsys, tmp_path / file)
     assert (status, loop["channel"], loop["signal"], errors) == (1, channel, "repeated-block", "")
     assert loop["saved_chars"] == loop["length"] - loop["seen_at"] > 0
 
@@ -96,6 +111,11 @@ def test_a_torn_end_costs_a_warning_and_nothing_before_it(saved, tmp_path, capsy
         ("other", b'{"level": "info"}\n', "not a log"),
         ("other.jsonl", b"hello\n", "not a log"),
         ("damaged", zstd.compress(b'{"text": "a"}\n') + b"junk" * 9, "damaged zstd"),
+        ("damaged.gz", gzip.compress(b'{"text": "a"}\n') + b"junk" * 9, "damaged gzip"),
+        ("cut.json", b'[{"text": "a"},\n{"text": "b', "line 2: the JSON is invalid or cut off"),
+        ("latin.csv", b"id,response\n1,caf\xe9\n", "not UTF-8"),
+        ("ragged.csv", b"id,response\n1,a\n2,b,c\n", "line 3: it has 3 cells, but the header has 2"),
+        ("chunks.jsonl", b'{"choices": [{"delta": {"content": "a"}}]}\n', "a chunk of a stream"),
         ("future", b'{"type": "session", "version": 9, "createdAt": 1}\n', "version 9 is newer"),
         (
             "holes",
@@ -110,7 +130,7 @@ def test_a_torn_end_costs_a_warning_and_nothing_before_it(saved, tmp_path, capsy
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_named_and_does_not_stop_the_rest(name, data, said, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(source, "MAX_LINE_BYTES", 8000)
+    monkeypatch.setattr(source, "MAX_ROW_BYTES", 8000)
     if data is not None:
         (tmp_path / name).write_bytes(data)
     (tmp_path / "good").write_text(LOOPED)
@@ -140,4 +160,4 @@ def test_no_damage_makes_a_reader_crash(tmp_path_factory, name, saved, data):
     path = tmp_path_factory.getbasetemp() / "fuzzed"
     path.write_bytes(content[: data.draw(st.none() | st.integers(0, len(content)))])
     report = Scanner(settings=Settings()).scan(Job(file=str(path), named=True))
-    assert all(json.dumps(found.as_json(), allow_nan=False) and found.saved_chars >= 0 for found in report.loops)
+    assert all(json.dumps(report.as_json(found), allow_nan=False) and found.saved_chars >= 0 for found in report.loops)

@@ -3,14 +3,14 @@
 import argparse
 import json
 from collections import deque
+from datetime import datetime
+from typing import Any
 
-from .. import journal
 from ..errors import GuardError
+from ..hosts import journal
 from ..settings import Settings
 from ..text import printable
-from .table import format_table
-
-_COLUMNS = ("time", "host", "model", "action", "channel", "signal", "seen_at", "excerpt")
+from .table import format_records
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,34 @@ def run(args: argparse.Namespace) -> int:
             print(json.dumps(trip))
         return 0
     if trips:
-        headings = [column.replace("_", " ").capitalize() for column in _COLUMNS]
-        print(format_table([headings, *([trip.get(key) for key in _COLUMNS] for trip in trips)]))
+        print(format_records(list(map(_cells, trips)), whole=("Session",)))
     print(f"{len(trips) or 'No'} trip{'s' * (len(trips) != 1)} in {printable(str(path))}")
     return 0
+
+
+def _cells(trip: dict[str, Any]) -> dict[str, object]:
+    # A stuck agent or a flood of calls lies in no one text, so it has a count in place of a channel and an offset.
+    across_calls = trip.get("seen_at") == 0
+    return {
+        "Time": _local_time(trip.get("time")),
+        "Host": trip.get("host"),
+        "Session": trip.get("session"),
+        "Model": trip.get("model"),
+        "Action": trip.get("action"),
+        "Channel": None if across_calls else trip.get("channel"),
+        "Signal": trip.get("signal"),
+        "Seen at": _count(trip) if across_calls else trip.get("seen_at"),
+        "Excerpt": trip.get("excerpt"),
+    }
+
+
+def _count(trip: dict[str, Any]) -> str:
+    return f"{trip.get('copies')} {'rounds' if trip.get('signal') == 'call-flood' else 'steps'}"
+
+
+def _local_time(value: Any) -> object:
+    """The journal keeps UTC. A time that cannot be read is shown as it stands."""
+    try:
+        return f"{datetime.fromisoformat(value).astimezone():%Y-%m-%d %H:%M:%S}"
+    except (TypeError, ValueError, OverflowError, OSError):
+        return value

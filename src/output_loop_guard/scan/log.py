@@ -1,136 +1,175 @@
-"""Tells what kind of log a file is, and reads it as inputs and steps."""
+"""Tells what kind of log a file is, and reads it. The name's ending is a hint, and the first rows decide."""
 
 import io
-import json
-from collections.abc import Callable, Iterator
-from itertools import chain
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 
+from ..core.transcript import Output
 from ..detect import Channel
 from ..errors import GuardError
-from ..wire.body import parse
-from .model import Item, Output, Step
-from .readers import READERS, TOOL_READERS
-from .readers.base import Reader, split_think
-from .source import MAX_LINE_BYTES
+from . import source
+from .fields import is_output_name
+from .files import JSON_ENDINGS, PROSE_ENDINGS, TABLE_ENDINGS, TEXT_ENDINGS, Job, ending_of
+from .model import Item, ModelCall, Place
+from .readers import AGENT_READERS, Reader, ResultsReader
+from .readers.results import NoOutputField, rows_inside
+from .report import Report
+from .rows import MAX_TITLE_ROWS, Damage, Header, Row, find_header, json_lines, json_values, plain_header, table_rows
+from .skips import TORN_ROW, NotALog, counted
 
-MAX_TEXT_BYTES = MAX_LINE_BYTES
-"""A plain text file is one reply."""
-MAX_UNCLAIMED_ROWS = 50
-_JSON_NAMES = (".jsonl", ".ndjson", ".json", ".zst", ".zstd")
+LEAD_BYTES = 1 << 14
+"""This much of a file's start shows how it is split into rows."""
+PROBED_ROWS = 50
+"""A log may open with rows that do not show whose it is."""
+NAMED_PROBLEMS = 3
+"""An error names this many bad rows, and counts the rest."""
 
-
-class NotALog(GuardError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"not a log: {reason}")
-
-
-def read_log(
-    name: str, lines: Iterator[bytes], warn: Callable[[str], None], *, plain_channel: Channel, in_home: bool
-) -> Iterator[Item]:
-    """Text that is no JSON Lines is one reply on `plain_channel`. In a tool's home, only its own logs count."""
-    head: list[bytes] = []
-    filled = size = 0
-    is_json = in_home or name.lower().endswith(_JSON_NAMES)
-    for line in lines:
-        head.append(line)
-        if (size := size + len(line)) > 2 * MAX_LINE_BYTES:
-            break
-        if not (start := line.strip()[:3]):
-            continue
-        _refuse_binary(line)
-        row = _parsed(line)
-        if reader := _reader_for(row, TOOL_READERS if in_home else READERS):
-            yield from _read_rows(reader, chain(head, lines), warn)
-            return
-        filled += 1
-        is_json |= filled == 1 and isinstance(row, dict)
-        opens_document = filled == 1 and (start == b"{" or start.startswith(b"["))
-        preamble = filled == 1 and start.startswith((b"#", b"//", b"```"))
-        if opens_document or filled >= MAX_UNCLAIMED_ROWS or not (is_json or preamble):
-            break
-    if not filled:
-        raise NotALog("it is empty")
-    if not in_home and filled < MAX_UNCLAIMED_ROWS:
-        text = _whole_text(chain(head, lines))
-        rows = _rows_in(text)
-        for line in rows[:2]:  # the first may be a header
-            if reader := _reader_for(_parsed(line), READERS):
-                yield from _read_rows(reader, iter(rows), warn)
-                return
-        if not is_json:
-            yield Step(outputs=split_think(text) if plain_channel == "text" else [Output(plain_channel, text)])
-            return
-    raise NotALog("no line is a row of DSH, Claude Code or Codex, a chat message, or a record with a text")
+_SPREAD_OBJECT = re.compile(rb"\{[^\r\n]*(?<![}\s])[ \t]*\r?\n\s*[^{\s]|\{\s*\n|[^\n]*\r(?![\r\n]|$)")
+"""An object that goes on in the next line, or lines that end in a carriage return alone."""
+_PREAMBLES = (b"#", b"//", b"```")
 
 
-def _parsed(data: bytes) -> object:
-    try:
-        return parse(data)
-    except ValueError:
+class Log:
+    """One file. What is learnt on the way, such as its title and what was skipped, goes into `report`."""
+
+    def __init__(self, job: Job, report: Report, fields: Sequence[str], channel: Channel) -> None:
+        self._job = job
+        self._report = report
+        self._fields = fields
+        self._channel = channel
+        self._ending = ending_of(job.file)
+        self._results = ResultsReader(report.session, report.skipped, fields, channel)
+
+    def read(self, chunks: Iterator[bytes]) -> Iterator[Item]:
+        try:
+            yield from self._read(source.as_file(chunks))
+        except UnicodeDecodeError as error:
+            raise NotALog("it is not UTF-8 text; save it as UTF-8") from error
+
+    def _read(self, file: io.BufferedReader) -> Iterator[Item]:
+        lead = file.read(LEAD_BYTES).removeprefix(source.BYTE_ORDER_MARK)
+        if not lead.lstrip().startswith(b"["):  # an array may be one line of any length
+            lead += file.readline(source.MAX_ROW_BYTES + 1)
+        _refuse_binary(lead)
+        if not lead.strip() and not file.peek(1):
+            raise NotALog("it is empty", harmless=True)
+        whole = source.as_file(chain([lead], iter(partial(file.read1, source.CHUNK_BYTES), b"")))
+        if header := self._table_header(lead):
+            return self._read_rows(table_rows(_as_text(whole), header))
+        if self._is_json_lines(lead):
+            return self._read_rows(json_lines(whole))
+        if self._ending in JSON_ENDINGS:
+            return self._read_rows(json_values(_as_text(whole)))
+        return self._read_text(whole)
+
+    def _table_header(self, lead: bytes) -> Header | None:
+        if self._ending in (*JSON_ENDINGS, *TEXT_ENDINGS):
+            return None
+        lines = _as_text(io.BytesIO(lead[:LEAD_BYTES]), errors="replace").readlines()
+        is_output = self._fields.__contains__ if self._fields else is_output_name
+        if self._ending in TABLE_ENDINGS:
+            return find_header(lines[:MAX_TITLE_ROWS], is_output) or plain_header(lines)
+        # With no name to go by, as on standard input, only a first line of bare column names makes a table.
+        header = None if lead.lstrip().startswith((b"{", b"[")) else find_header(lines[:1], is_output)
+        is_bare = header and len(header.names) > 1 and all(len(name.split()) <= 2 for name in header.names)
+        return header if is_bare else None
+
+    def _is_json_lines(self, lead: bytes) -> bool:
+        start = lead.lstrip()
+        if start.startswith(b"[") or _SPREAD_OBJECT.match(start[:LEAD_BYTES]):
+            return False
+        if self._ending in JSON_ENDINGS:
+            return True
+        if not start.startswith((b"{", *_PREAMBLES)):
+            return False
+        rows = list(islice(json_lines(source.as_file(iter([lead]))), 2))
+        if self._ending in PROSE_ENDINGS:  # the model's reply may itself be JSON
+            return start.startswith(b"{") and isinstance(rows[0].value, dict) and self._reader_for(rows) is not None
+        return isinstance(rows[0].value, dict) or (not start.startswith(b"{") and self._reader_for(rows) is not None)
+
+    def _read_text(self, file: io.BufferedReader) -> Iterator[Item]:
+        """A file that is neither a table nor rows of JSON is one reply."""
+        data = file.read(source.MAX_ROW_BYTES + 1)
+        if len(data) > source.MAX_ROW_BYTES:
+            raise source.too_long("a file that is not JSON or CSV")
+        _refuse_binary(data)
+        text = _as_text(io.BytesIO(data)).read()
+        if text.lstrip().startswith(("{", "[")):
+            rows = list(json_values(io.StringIO(text)))
+            if rows and not isinstance(rows[-1].value, Damage) and self._reader_for(rows[:PROBED_ROWS]):
+                return self._read_rows(iter(rows))
+        return iter([ModelCall(Place(), [Output(self._channel, text)], alone=True)])
+
+    def _reader_for(self, head: Iterable[Row]) -> Reader | None:
+        readers: list[Reader] = [kind(self._report.session, self._report.skipped) for kind in AGENT_READERS]
+        readers += [] if self._job.in_home else [self._results]
+        return next((reader for row in head for reader in readers if reader.claims(row.value)), None)
+
+    def _read_rows(self, rows: Iterator[Row]) -> Iterator[Item]:
+        head = list(islice(rows, 2))
+        if len(head) == 1 and isinstance(document := head[0].value, dict) and not self._job.in_home:
+            head = [Row(head[0].line, row) for row in rows_inside(document, self._results)] or head
+        reader = self._reader_for(head)
+        while not reader and len(head) < PROBED_ROWS and (row := next(rows, None)):
+            head.append(row)
+            reader = self._reader_for([row])
+        if self._job.in_home and not reader:
+            if not (len(head) == 1 and self._is_torn(head[0])):
+                raise NotALog("no line is a row of DSH, Claude Code or Codex", harmless=True)
+            raise NotALog("it has no whole line yet", harmless=True)
+        yield from self._feed(reader or self._results, chain(head, rows))
+
+    def _feed(self, reader: Reader, rows: Iterator[Row]) -> Iterator[Item]:
+        problems: list[str] = []
+        bad = damaged = 0
+        has_output = reader is not self._results  # a session that was just begun is a log all the same
+        try:
+            for number, row in enumerate(rows, 1):
+                if problem := self._read_row(reader, row, number):
+                    bad, damaged = bad + 1, damaged + (not isinstance(problem, NoOutputField))
+                    problems += [f"line {row.line}: {problem}"] * (bad <= NAMED_PROBLEMS)
+                has_output = has_output or any(isinstance(item, ModelCall) for item in reader.items)
+                yield from reader.items
+                reader.items.clear()
+        except GuardError:
+            reader.end_call()
+            yield from reader.items
+            raise
+        reader.end_call()
+        yield from reader.items
+        if not (has_output or reader.items):
+            self._report.skipped.clear()  # the file is skipped as a whole
+            harmless = not (damaged or self._results.left_text_unread)
+            raise NotALog(problems[0] if problems else "no row holds any output", harmless=harmless)
+        if bad:
+            raise GuardError(f"{counted(bad, 'row')} could not be read ({'; '.join(problems)}); the rest was scanned")
+
+    def _read_row(self, reader: Reader, row: Row, number: int) -> ValueError | None:
+        """Give a row to the reader, and return what is wrong with it."""
+        if isinstance(row.value, Damage):
+            return None if self._is_torn(row) else ValueError(row.value.reason)
+        try:
+            reader.read(row.value, number)
+        except ValueError as error:
+            return error
+        except (TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+            return ValueError("it has the wrong shape")
         return None
 
-
-def _reader_for(row: object, readers: tuple[type[Reader], ...]) -> Reader | None:
-    return next((reader() for reader in readers if isinstance(row, dict) and reader.claims(row)), None)
-
-
-def _rows_in(text: str) -> list[bytes]:
-    """The rows of a log that was saved as one JSON document, or with carriage returns alone."""
-    if not text.lstrip().startswith(("{", "[")):
-        return []
-    document = _parsed(text.encode())
-    if document is None:
-        return text.encode().splitlines(keepends=True)
-    return [json.dumps(row).encode() + b"\n" for row in (document if isinstance(document, list) else [document])]
+    def _is_torn(self, row: Row) -> bool:
+        """A torn last line costs only a warning, which this gives."""
+        if torn := isinstance(row.value, Damage) and row.value.torn:
+            self._report.warnings.append(f"line {row.line} is torn, as in a log that is still being written")
+            self._report.skipped[TORN_ROW] += 1
+        return torn
 
 
-def _read_rows(reader: Reader, lines: Iterator[bytes], warn: Callable[[str], None]) -> Iterator[Item]:
-    bad: list[str] = []
-    count = 0
-    torn = False
-    try:
-        for number, line in enumerate(lines, 1):
-            if line.isspace() or not line:
-                continue
-            row = None
-            try:
-                row = parse(line)
-                yield from reader.read(row)
-            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
-                torn = row is None and not line.endswith(b"\n")
-                if torn:
-                    warn(f"line {number} is torn, as in a log that is still being written")
-                    continue
-                count += 1
-                reason = (
-                    "it is not JSON"
-                    if row is None
-                    else str(error)
-                    if type(error) is ValueError
-                    else "it has the wrong shape"
-                )
-                bad += [f"line {number}: {reason}"] * (count <= 3)
-    except GuardError:
-        yield from reader.flush()
-        raise
-    yield from reader.flush()
-    if bad:
-        raise GuardError(f"{count} line{'s' * (count > 1)} could not be read ({'; '.join(bad)}); the rest was scanned")
+def _as_text(file: io.BufferedReader | io.BytesIO, errors: str = "strict") -> io.TextIOWrapper:
+    return io.TextIOWrapper(file, encoding="utf-8", errors=errors)
 
 
-def _whole_text(lines: Iterator[bytes]) -> str:
-    data = bytearray()
-    for line in lines:
-        data += line
-        if len(data) > MAX_TEXT_BYTES:
-            raise GuardError(f"a file that is not JSON Lines is longer than the limit of {MAX_TEXT_BYTES >> 20} MiB")
-    _refuse_binary(data)
-    try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8").read()
-    except UnicodeDecodeError as error:
-        raise NotALog("it is not UTF-8 text") from error
-
-
-def _refuse_binary(data: bytes | bytearray) -> None:
+def _refuse_binary(data: bytes) -> None:
     if 0 in data:
         raise NotALog("it is binary, or text that is not saved as UTF-8")

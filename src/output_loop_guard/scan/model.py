@@ -1,40 +1,62 @@
-"""What every log reader produces."""
+"""What every reader produces: the transcript's entries, with the model's outputs grouped by call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
-from ..conversation import Role
-from ..detect import Channel
-
-
-@dataclass(slots=True)
-class Output:
-    """One block of model output."""
-
-    channel: Channel
-    text: str
-    seconds_at: Callable[[int], float] | None = None
-    """When the character at an offset arrived, if the log has timing."""
+from ..core.part import Ending
+from ..core.transcript import Aside, Human, Output, ToolResult
 
 
 @dataclass(slots=True, kw_only=True)
-class Step:
-    """One model call."""
+class Place:
+    """Where a model call is in its file."""
 
-    outputs: list[Output] = field(default_factory=list)
     turn: int | None = None
     step: int | None = None
     model: str | None = None
-    was_cut: bool = False
-    """The live guard ended this call."""
+    row: int | None = None
+    """In a file of results, the number of the row, counted from 1."""
+    id: str | int | None = None
+    """The row's own id."""
+    field: str | None = None
+    """The field of the row that held the output."""
 
 
 @dataclass(slots=True)
-class Input:
-    """Text that the model was given. A new conversation starts with the role `None`."""
+class ModelCall:
+    """All that the model wrote in answer to one request."""
 
-    role: Role | None
-    text: str = ""
+    place: Place
+    outputs: list[Output] = field(default_factory=list)
+    ending: Ending = "done"
+    alone: bool = False
+    """It is no step of an agent, but a result by itself or one sample of several, which may well be equal."""
+    was_cut: bool = False
+    """The live guard cut it."""
+    clocks: Sequence[Callable[[int], float] | None] = ()
+    """If the log has timing: for each output, the second at which the character at an offset arrived."""
+    fingerprint: int | None = None
+    """The same in each session that holds a copy of this call, as forks do."""
 
 
-Item = Step | Input
+class NewConversation:
+    """What follows has nothing to do with what came before."""
+
+
+class GuardActed:
+    """The live guard told the agent here that it was stuck, or ended its turn."""
+
+
+Item = ModelCall | Human | Aside | ToolResult | NewConversation | GuardActed
+
+
+@dataclass(slots=True)
+class Session:
+    """What an agent's log says about itself. A file of results says none of this."""
+
+    id: str | None = None
+    title: str | None = None
+    began: datetime | None = None
+    families: list[str] = field(default_factory=list)
+    """Sessions that share one of these names may hold copies of each other's calls."""

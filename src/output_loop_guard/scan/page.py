@@ -3,12 +3,13 @@
 import heapq
 import html
 from collections.abc import Iterable
+from dataclasses import dataclass
 from importlib.resources import files
 
 from ..detect import Loop, novelty
 from ..text import printable
-from .replay import Found
-from .totals import HEADINGS, Totals, saving
+from .report import Found, Report
+from .totals import Totals, describe_session, saving
 
 MAX_LOOPS = 500
 """The page shows the loops that wasted most."""
@@ -27,17 +28,26 @@ def draw(text: str, loop: Loop) -> str:
     )
 
 
+@dataclass(frozen=True, slots=True)
+class _Section:
+    found: Found
+    file: str
+    session: str
+
+
 class Page:
     def __init__(self) -> None:
-        self._worst: list[Found] = []
+        self._worst: list[_Section] = []
 
-    def add(self, loops: Iterable[Found]) -> None:
-        self._worst = heapq.nlargest(MAX_LOOPS, [*self._worst, *loops], key=lambda found: found.wasted_chars)
+    def add(self, report: Report) -> None:
+        sections = [_Section(found, report.file, describe_session(report.session)) for found in report.loops]
+        self._worst = heapq.nlargest(MAX_LOOPS, self._worst + sections, key=lambda section: section.found.wasted_chars)
 
     def render(self, totals: Totals, problems: list[str]) -> str:
         style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-        rows = [_cells("th", HEADINGS), *(_cells("td", row) for row in totals.rows())]
-        shown = f" These are the {MAX_LOOPS} largest." if totals.all["loops"] > MAX_LOOPS else ""
+        headings, *rows = totals.table()
+        *notes, findings = totals.summary()
+        shown = f" These are the {MAX_LOOPS} largest." if totals.all.loops > MAX_LOOPS else ""
         legend = (
             '<p class="legend">Each plot shows new information along the stream. '
             'Text is <span class="kept">kept</span>, '
@@ -48,7 +58,9 @@ class Page:
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
             f"<title>Output loops</title><style>{style}</style>\n"
-            f"<main><h1>Output loops</h1><p>{totals.summary()}</p><table>{''.join(rows)}</table>\n"
+            f"<main><h1>Output loops</h1><p>{_escape(findings)}</p>"
+            f"<table>{_cells('th', headings)}{''.join(_cells('td', row) for row in rows)}</table>\n"
+            f'<p class="notes">{_escape(" ".join(notes))}</p>\n'
             + "".join(f'<p class="problem">{_escape(problem)}</p>\n' for problem in problems)
             + legend * bool(self._worst)
             + "".join(map(_section, self._worst))
@@ -56,15 +68,32 @@ class Page:
         )
 
 
-def _section(found: Found) -> str:
-    loop = found.loop
-    place = [found.file, f"turn {found.turn}, step {found.step}" * bool(found.turn), found.model]
-    copies = f", {loop.copies} copies of {loop.period:,} characters" if loop.period else ""
-    saves = saving(found) if found.already_cut else f"saves {saving(found)}"
+def _section(section: _Section) -> str:
+    found, place = section.found, section.found.place
+    where = [
+        section.session,
+        section.file,
+        f"row {place.row}" if place.row else f"turn {place.turn}, step {place.step}" * bool(place.turn),
+        f"id {place.id}" * (place.id is not None),
+        place.model,
+    ]
+    unit = " characters" if found.kind == "block" and found.saved_seconds is None else ""
+    saves = saving(found) if found.already_cut or found.level == "notice" else f"saves {saving(found)}{unit}"
+    picture = found.picture or f'<pre><span class="cut">{_escape(found.loop.excerpt)}</span></pre>'
     return (
-        f"<section><h2>{loop.signal} in {loop.channel}{copies}<b>{saves}</b></h2>"
-        f'<p class="place">{_escape(" · ".join(filter(None, place)))}</p>{found.picture}</section>\n'
+        f"<section><h2>{_escape(_heading(found))}<b>{saves}</b></h2>"
+        f'<p class="place">{_escape(" · ".join(filter(None, where)))}</p>{picture}</section>\n'
     )
+
+
+def _heading(found: Found) -> str:
+    loop = found.loop
+    if found.kind == "stuck":
+        return f"{loop.signal} across steps, {loop.copies} with no progress"
+    if found.kind == "flood":
+        return f"{loop.signal} in one reply"
+    copies = f", {loop.copies} copies of {loop.period:,} characters" if loop.period else ""
+    return f"{loop.signal} in {loop.channel}{copies}"
 
 
 def _plot(text: str, loop: Loop) -> str:

@@ -1,151 +1,187 @@
-"""Runs one file through the live guard's detector and policy."""
+"""Replays a log through the live guard's core, to find what it would have cut."""
 
-import dataclasses
-from collections import Counter, deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 
-from ..conversation import MAX_CHARS, MAX_MESSAGES, Conversation, Role
-from ..detect import Channel, Loop
-from ..errors import GuardError
-from ..recovery import Recovery
+from ..core import think
+from ..core.attempt import Attempt, Finding
+from ..core.block import Watch
+from ..core.part import Part
+from ..core.recovery import Recovery
+from ..core.signatures import is_signed
+from ..core.transcript import MAX_CONTEXT_CHARS, MAX_MESSAGES, MAX_PROMPT_CHARS, Human, ToolResult, Transcript
+from ..detect import CHANNELS, Loop
 from ..settings import Settings
 from ..text import clip
-from ..wire.quirks import quirks_for
-from .log import NotALog, read_log
-from .model import Input, Item, Output, Step
-from .source import Source, opened
+from .model import GuardActed, Item, ModelCall, NewConversation
+from .report import Calls, Found, Report
+from .skips import SIGNED_REASONING
+from .stuck import StuckWatch
 
-UNKNOWN_MODEL = "unknown"
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Found:
-    file: str
-    turn: int | None
-    step: int | None
-    model: str | None
-    loop: Loop
-    length: int
-    """Of the block that looped."""
-    saved_chars: int
-    """What the step went on to generate after the guard would have cut it."""
-    saved_seconds: float | None
-    wasted_chars: int
-    """All that follows the healthy text."""
-    already_cut: bool
-    picture: object = None
-
-    def as_json(self) -> dict[str, object]:
-        own = {name: getattr(self, name) for name in self.__slots__ if name not in ("loop", "picture")}
-        return own | dataclasses.asdict(self.loop)
+Draw = Callable[[str, Loop], str]
+"""Makes `Found.picture` while the text is at hand."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    file: str
-    named: bool
-    """The user named this file, or it has a log's name, so it must be a log. Others in a folder may be anything."""
-    in_home: bool = False
-    size: int = 0
+@dataclass(slots=True)
+class _Piece:
+    """A block as it is judged. Text with reasoning between `<think>` tags is two of these."""
+
+    part: Part
+    output: int
+    """Which of the call's outputs it is from."""
+    offset: int = 0
 
 
-@dataclass(kw_only=True)
-class Report:
-    """What one file held."""
+class Replay:
+    """Takes the items of one file in order, and adds what it finds to `report`."""
 
-    file: str
-    loops: list[Found] = field(default_factory=list)
-    totals: dict[str, Counter[str]] = field(default_factory=dict)
-    """By model: `steps`, `chars`, `loops`, `wasted`, `saved`."""
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
-    passed_over: bool = False
+    def __init__(self, settings: Settings, report: Report, draw: Draw | None) -> None:
+        self._settings = settings
+        self._report = report
+        self._draw = draw
+        self._recovery = Recovery(settings)
+        self._stuck = StuckWatch(settings, report.loops.append)
+        self._humans: deque[Human] = deque(maxlen=MAX_MESSAGES)  # newest first
+        self._results: deque[ToolResult] = deque(maxlen=MAX_MESSAGES)
+        self._signature = ""  # of the latest reasoning, since one that was interrupted has none
+
+    def add(self, item: Item) -> None:
+        if isinstance(item, ModelCall):
+            self._add_call(item)
+        elif isinstance(item, NewConversation):
+            self._stuck.end_turn()
+            self._recovery.reset()
+            self._humans.clear()
+            self._results.clear()
+            self._signature = ""
+        elif isinstance(item, Human):
+            self._stuck.end_turn()
+            self._recovery.human_spoke()
+            self._humans.appendleft(Human(clip(item.text, MAX_PROMPT_CHARS)))
+        elif isinstance(item, ToolResult):
+            self._stuck.add_result(item)
+            self._results.appendleft(ToolResult(clip(item.text, MAX_CONTEXT_CHARS)))
+        elif isinstance(item, GuardActed):
+            self._stuck.guard_acted()
+
+    def finish(self) -> None:
+        self._stuck.end_turn()
+        self._report.loops.sort(key=lambda found: (found.place.turn or 0, found.place.step or 0))
+
+    def _add_call(self, call: ModelCall) -> None:
+        size = sum([len(output.text) for output in call.outputs])
+        self._count(call, size)
+        found = self._judge(call)
+        if not call.alone:
+            self._stuck.add_call(call, size, found)
+        if found:
+            self._report.loops.append(found)
+            if found.already_cut and found.kind == "block":  # the live guard had more patience with what followed
+                self._recovery.charge(found.loop, "", can_retry=True)
+        elif any(output.channel == "tool" for output in call.outputs):
+            self._recovery.healthy_step(progressed=True)
+        else:
+            self._recovery.reset()
+
+    def _count(self, call: ModelCall, size: int) -> None:
+        calls = self._report.calls.get(call.place.model) or self._report.calls.setdefault(call.place.model, Calls())
+        calls.count += 1
+        calls.chars += size
+        if call.fingerprint is not None:
+            calls.fingerprints.append(call.fingerprint)
+            calls.sizes.append(size)
+        if call.place.field:
+            self._report.fields.add(call.place.field)
+
+    def _judge(self, call: ModelCall) -> Found | None:
+        """The first loop in a call. The guard would have cut all that follows it."""
+        attempt = Attempt(
+            Watch(
+                settings=self._settings,
+                transcript=Transcript(chain(self._humans, self._results)),
+                patient=frozenset(filter(self._recovery.is_patient, CHANNELS)),
+                judges_reasoning=True,
+                constrained=False,
+            )
+        )
+        pieces = list(self._pieces(call))
+        for piece in pieces:
+            attempt.add_whole(piece.part)
+            if attempt.finding:
+                break
+        else:
+            attempt.end("limit" if call.was_cut else call.ending)
+        if not (finding := attempt.finding):
+            return None
+        position = list(attempt.blocks.values()).index(finding.block)
+        return (
+            _flood(call, finding, pieces, position) if finding.flood else self._loop(call, finding, pieces[position:])
+        )
+
+    def _pieces(self, call: ModelCall) -> Iterator[_Piece]:
+        for position, output in enumerate(call.outputs):
+            if output.channel == "text":
+                thought, answer = think.split_think(output.text)
+                if thought:
+                    yield _Piece(Part("reasoning", thought), position, think.thought_start(output.text))
+                yield _Piece(Part("text", answer), position, len(output.text) - len(answer))
+            elif output.channel == "tool" or not self._is_signed(call, output.signature):
+                yield _Piece(Part(output.channel, output.text, output.name), position)
+            elif output.text:
+                self._report.skipped[SIGNED_REASONING] += 1
+
+    def _is_signed(self, call: ModelCall, signature: str) -> bool:
+        """Signed reasoning is a summary, which the live guard leaves alone too."""
+        signatures, self._signature = [signature, self._signature], signature
+        thinking = self._settings.thinking
+        return thinking == "signed" or (thinking == "auto" and is_signed(call.place.model or "", signatures))
+
+    def _loop(self, call: ModelCall, finding: Finding, rest: list[_Piece]) -> Found:
+        """`rest` begins with the piece that looped."""
+        loop, start = finding.loop, finding.block.judged_from
+        text = rest[0].part.text[start:]
+        total = _chars(rest) - start
+        return Found(
+            kind="block",
+            place=call.place,
+            loop=loop,
+            length=len(text),
+            wasted_chars=total - loop.keep,
+            saved_chars=0 if call.was_cut else total - loop.seen_at,
+            saved_seconds=_seconds_after(call, rest[0].output, rest[0].offset + start + loop.seen_at),
+            already_cut=call.was_cut,
+            fingerprint=call.fingerprint,
+            picture=self._draw(text, loop) if self._draw else "",
+        )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scanner:
-    settings: Settings
-    plain_channel: Channel = "text"
-    draw: Callable[[str, Loop], object] | None = None
-    """Makes `Found.picture` while the text is at hand."""
+def _flood(call: ModelCall, finding: Finding, pieces: list[_Piece], position: int) -> Found:
+    """The flood was certain with the call at `position`."""
+    assert finding.flood
+    calls = [at for at, piece in enumerate(pieces) if piece.part.kind == "tool"]
+    repeats = calls[finding.flood.keep :]
+    last = pieces[position]
+    return Found(
+        kind="flood",
+        place=call.place,
+        loop=finding.loop,
+        wasted_chars=_chars(pieces[repeats[0] :]),
+        saved_chars=0 if call.was_cut else _chars(pieces[position + 1 :]),
+        saved_seconds=_seconds_after(call, last.output, len(last.part.text)),
+        saved_calls=0 if call.was_cut else len(repeats),
+        already_cut=call.was_cut,
+        fingerprint=call.fingerprint,
+    )
 
-    def scan(self, job: Job, advance: Callable[[int], object] = lambda count: None) -> Report:
-        report = Report(file=job.file)
-        try:
-            with opened(job.file) as file:
-                lines = Source(file, report.warnings.append, advance).lines()
-                self._replay(
-                    read_log(
-                        job.file, lines, report.warnings.append, plain_channel=self.plain_channel, in_home=job.in_home
-                    ),
-                    report,
-                )
-        except OSError as error:
-            report.error = error.strerror or str(error)
-        except GuardError as error:
-            # A log that was just begun may hold nothing whole yet.
-            report.passed_over = isinstance(error, NotALog) and (not job.named or bool(report.warnings))
-            report.error = str(error)
-        return report
 
-    def _replay(self, items: Iterable[Item], report: Report) -> None:
-        recovery = Recovery(self.settings)
-        inputs: dict[Role, deque[tuple[Role, str]]] = {role: deque(maxlen=MAX_MESSAGES) for role in MAX_CHARS}
-        for item in items:
-            if isinstance(item, Input):
-                if item.role is None:
-                    recovery.reset()
-                    for texts in inputs.values():
-                        texts.clear()
-                elif item.text:
-                    inputs[item.role].appendleft((item.role, clip(item.text, MAX_CHARS[item.role])))
-                if item.role == "user":
-                    recovery.human_spoke()
-                continue
-            conversation = Conversation([*inputs["user"], *inputs["tool"]])
-            found = self._judge(item, recovery, conversation, report.file)
-            totals = report.totals.setdefault(item.model or UNKNOWN_MODEL, Counter())
-            totals["steps"] += 1
-            totals["chars"] += sum([len(output.text) for output in item.outputs])
-            if found:
-                report.loops.append(found)
-                totals.update(loops=1, wasted=found.wasted_chars, saved=found.saved_chars)
-                if found.already_cut:  # the live guard may have had more patience with what follows
-                    recovery.trip(found.loop, conversation)
-            elif any(output.channel == "tool" for output in item.outputs):
-                recovery.healthy_step()
-            else:
-                recovery.reset()
+def _chars(pieces: list[_Piece]) -> int:
+    return sum(len(piece.part.text) for piece in pieces)
 
-    def _judge(self, step: Step, recovery: Recovery, conversation: Conversation, file: str) -> Found | None:
-        """The first loop in a step. The guard would have cut all that follows it."""
-        for position, output in enumerate(step.outputs):
-            if not output.text or (
-                output.channel == "reasoning" and quirks_for("", step.model or "", "").signed_thinking
-            ):
-                continue
-            if loop := recovery.detector(output.channel, conversation).feed(output.text):
-                rest = step.outputs[position:]
-                total = sum(len(each.text) for each in rest)
-                return Found(
-                    file=file,
-                    turn=step.turn,
-                    step=step.step,
-                    model=step.model,
-                    loop=loop,
-                    length=len(output.text),
-                    saved_chars=0 if step.was_cut else total - loop.seen_at,
-                    saved_seconds=None if step.was_cut else _seconds_after(rest, loop.seen_at),
-                    wasted_chars=total - loop.keep,
-                    already_cut=step.was_cut,
-                    picture=self.draw(output.text, loop) if self.draw else None,
-                )
+
+def _seconds_after(call: ModelCall, output: int, offset: int) -> float | None:
+    """How long the call went on after the character at `offset` in one of its outputs."""
+    if call.was_cut or not call.clocks or not (first := call.clocks[output]) or not (last := call.clocks[-1]):
         return None
-
-
-def _seconds_after(outputs: list[Output], offset: int) -> float | None:
-    first, last = outputs[0], outputs[-1]
-    if not (first.seconds_at and last.seconds_at):
-        return None
-    return round(max(0.0, last.seconds_at(len(last.text)) - first.seconds_at(offset)), 3)
+    return round(max(0.0, last(len(call.outputs[-1].text)) - first(offset)), 3)

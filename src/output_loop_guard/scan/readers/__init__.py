@@ -1,10 +1,11 @@
-"""A reader for each JSON Lines format. The first that claims a row reads the whole file."""
+"""A reader for each kind of log. The first that claims one of a file's first rows reads the whole file."""
 
 from .base import Reader
-from .chat import ChatReader
 from .claude_code import ClaudeCodeReader
 from .codex import CodexReader
 from .dsh import DshReader
+from .results import ResultsReader
 
-TOOL_READERS: tuple[type[Reader], ...] = (DshReader, CodexReader, ClaudeCodeReader)
-READERS: tuple[type[Reader], ...] = (*TOOL_READERS, ChatReader)
+AGENT_READERS = (DshReader, CodexReader, ClaudeCodeReader)
+
+__all__ = ["AGENT_READERS", "Reader", "ResultsReader"]

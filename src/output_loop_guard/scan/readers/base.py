@@ -1,92 +1,97 @@
-"""What readers share."""
+"""What readers share: grouping outputs into model calls, and numbering turns and steps.
+
+A reader takes a file's rows in order and appends to `items`. One model call can be spread over several rows, so it
+stays open until `end_call`. What follows it in the meantime, such as tool results, is held back behind it.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Any
 
-from ...detect import Channel
-from ...wire import sse
-from ...wire.dialect import Json, text_of
-from ...wire.think import ThinkSplitter
-from ..model import Input, Item, Output, Step
+from ...core.transcript import Entry, Human, Output
+from ..model import Item, ModelCall, Place, Session
+from ..skips import Skips
+
+MAX_LABEL_CHARS = 200
+"""Names, ids and titles come from the file, and can be of any length."""
 
 
 class Reader(ABC):
-    """Turns one file's rows into inputs and steps. A row of the wrong shape may raise, and costs only itself."""
-
-    def __init__(self) -> None:
-        self.model: str | None = None
-        self._open: Step | None = None
+    def __init__(self, session: Session, skipped: Skips) -> None:
+        self.items: list[Item] = []
+        """What has been read and not yet taken. The caller empties it."""
+        self._session = session
+        self._skipped = skipped
+        self._model: str | None = None
+        self._open: ModelCall | None = None
+        self._held: list[Item] = []
         self._turn = 0
         self._step = 0
 
-    @staticmethod
     @abstractmethod
-    def claims(row: Json) -> bool: ...
+    def claims(self, row: object) -> bool:
+        """Whether `row` shows that the file is of this reader's kind."""
 
     @abstractmethod
-    def read(self, row: Json) -> Iterator[Item]: ...
+    def read(self, row: Any, number: int) -> None:
+        """Take the row that is the `number`th in the file. One of the wrong shape may raise, and costs only itself."""
 
-    def flush(self) -> Iterator[Item]:
-        """End the step that is spread over several rows."""
-        step, self._open = self._open, None
-        if step:
-            yield step
+    def end_call(self) -> None:
+        if self._open:
+            self.items += [self._open, *self._held]
+            self._open, self._held = None, []
 
-    def _current_step(self) -> Step:
+    def _add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if isinstance(entry, Output):
+                self._current_call().outputs.append(entry)
+            elif isinstance(entry, Human):
+                self.end_call()
+                if self._step or not self._turn:
+                    self._turn, self._step = self._turn + 1, 0
+                self.items.append(entry)
+            else:
+                self._follow(entry)
+
+    def _follow(self, item: Item) -> None:
+        (self._held if self._open else self.items).append(item)
+
+    def _current_call(self) -> ModelCall:
         if self._open is None:
-            self._step += 1
-            self._open = Step(turn=max(self._turn, 1), step=self._step, model=self.model)
+            self._turn, self._step = max(self._turn, 1), self._step + 1
+            self._open = ModelCall(Place(turn=self._turn, step=self._step, model=self._model))
         return self._open
 
-    def _human(self, text: str) -> Iterator[Item]:
-        yield from self.flush()
-        if self._step or not self._turn:
-            self._turn, self._step = self._turn + 1, 0
-        yield Input("user", text)
 
-    def _user_message(self, content: object) -> Iterator[Item]:
-        """A user message, which in Anthropic's shape also carries tool results."""
-        for part in content if isinstance(content, list) else ():
-            if isinstance(part, dict) and part.get("type") == "tool_result":
-                yield Input("tool", text_of(part.get("content")))
-        if text := text_of(content):
-            yield from self._human(text)
+class AgentReader(Reader):
+    """Reads the log of one session. Until the log gives a title, the human's first words serve as one."""
 
+    def _add(self, entries: Iterable[Entry]) -> None:
+        entries = list(entries)
+        if self._session.title is None:
+            # The agents wrap slash commands and their output in tags.
+            said = (entry.text for entry in entries if isinstance(entry, Human) and not entry.text.startswith("<"))
+            self._session.title = label(next(said, "").strip().partition("\n")[0])
+        super()._add(entries)
 
-def outputs_of(message: Json) -> Iterator[Output]:
-    """The blocks of an assistant message, in OpenAI's shape or Anthropic's."""
-    if thought := message.get("reasoning_content") or message.get("reasoning") or message.get("thinking"):
-        yield output("reasoning", text_of(thought))
-    content = message.get("content")
-    if isinstance(content, str):
-        yield from split_think(content)
-    for part in content if isinstance(content, list) else ():
-        match part.get("type"):
-            case "thinking":
-                yield output("reasoning", part.get("thinking"))
-            case "tool_use":
-                yield arguments(part.get("input"))
-            case kind:
-                yield output("reasoning" if kind == "reasoning" else "text", part.get("text"))
-    for call in message.get("tool_calls") or ():
-        yield arguments((call.get("function") or call).get("arguments"))
+    def _note_time(self, value: object) -> None:
+        """The session began at the first time that is noted: ISO 8601, or milliseconds since 1970."""
+        if self._session.began is None:
+            with suppress(ValueError, OverflowError, OSError):
+                if isinstance(value, str):
+                    self._session.began = datetime.fromisoformat(value).astimezone()
+                elif isinstance(value, int | float):
+                    self._session.began = datetime.fromtimestamp(value / 1000, UTC).astimezone()
 
 
-def split_think(text: str) -> list[Output]:
-    thought, answer = ThinkSplitter().feed(text, last=True)
-    return [Output("reasoning", thought), Output("text", answer)]
+def fingerprint(*texts: str) -> int:
+    """A hash that is the same in every process, and fits a signed 64-bit number."""
+    digest = blake2b("\0".join(texts).encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
 
-def output(channel: Channel, text: object) -> Output:
-    if not isinstance(text, str | None):
-        raise TypeError("its text is not a string")
-    return Output(channel, text or "")
-
-
-def arguments(value: object) -> Output:
-    """Tool arguments as the raw JSON that the live guard sees."""
-    return Output("tool", value if isinstance(value, str) else sse.dumps(value or {}).decode())
-
-
-def name_of(value: object) -> str | None:
-    return value[:200] if isinstance(value, str) and value else None
+def label(value: object) -> str | None:
+    return value[:MAX_LABEL_CHARS] if isinstance(value, str) and value else None

@@ -1,156 +1,191 @@
 """DSH's session logs, in format versions 0 to 4.
 
-Versions 0 and 1 store deltas as events of their own, and version 0 packs runs of them into rows.
-From version 2 they are in the `stream` of a message or of a failed attempt.
+Versions 0 and 1 store deltas as events of their own, and version 0 packs runs of them into rows. From version 2 they
+are in the `stream` of a message or of a failed attempt. The deltas are what the model wrote: the message itself is
+trimmed after a cut, so it serves only where there are none.
+
+The live guard leaves one of three marks on a call that it cut: a `block-end` with less than was streamed, a notice
+after the message, or its error at the end of the turn. It may ask again within one message, so the blocks that follow
+a trimmed one are the next call.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
+from ...core.part import Ending
+from ...core.transcript import Output
 from ...errors import GuardError
-from ...hosts.dsh import ROW_ID
-from ...hosts.dsh.stream import CHANNELS, ERROR_CODE
-from ...wire.dialect import Json, text_of
-from ..model import Input, Item, Output, Step
-from .base import Reader, name_of, output
+from ...formats import dsh
+from ...formats.jsonio import Json, objects, section, string
+from ..model import GuardActed, ModelCall, Place, Session
+from ..skips import FORKED_STEP, Skips
+from .base import AgentReader, label
 
 NEWEST_VERSION = 4
+_REPLIES = ("assistant/message", "assistant/attempt")
+_INHERITED_EVENTS = ("user/message", "tool/result", "request/header", "session/title")
+"""A fork begins with a copy of its parent's history. These count in the fork too, but the steps are the parent's."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Run:
+    """Deltas that followed each other in one block, with times in milliseconds."""
+
+    first_time: float
+    gaps: list[float]
+    pieces: list[str]
 
 
 @dataclass(slots=True)
 class _Block:
-    kind: str
-    runs: list[tuple[float, list[int], list[str]]] = field(default_factory=list)
-    """The time of the first piece, the gaps after it, and the pieces."""
+    opening: Output
+    """Its channel, and for a call its name and id."""
     texts: list[str] = field(default_factory=list)
+    runs: list[_Run] = field(default_factory=list)
+
+    @property
+    def output(self) -> Output:
+        return replace(self.opening, text="".join(self.texts))
 
     def seconds_at(self, offset: int) -> float:
         time = 0.0
-        for first, gaps, pieces in self.runs:
-            for time, piece in zip(accumulate(gaps, initial=first), pieces, strict=False):
+        for run in self.runs:
+            for time, piece in zip(accumulate(run.gaps, initial=run.first_time), run.pieces, strict=False):
                 if (offset := offset - len(piece)) <= 0:
                     return time / 1000
         return time / 1000
 
 
-class DshReader(Reader):
-    def __init__(self) -> None:
-        super().__init__()
+class DshReader(AgentReader):
+    def __init__(self, session: Session, skipped: Skips) -> None:
+        super().__init__(session, skipped)
         self._blocks: dict[int, _Block] = {}
-        self._position: tuple[int | None, int | None] = (None, None)
-        self._results: list[Input] = []
+        """The deltas of the call that is being read."""
+        self._blocks_were_cut = False
+        self._ending: Ending = "done"
         self._seeded = False
         self._seed_length = 0  # how versions 0 and 1 say it
 
-    @staticmethod
-    def claims(row: Json) -> bool:
+    def claims(self, row: object) -> bool:
+        row = section(row)
         kind = row.get("type")
-        return (kind == "session" and "createdAt" in row) or kind in (
-            "assistant/message",
-            "assistant/chunk",
-            "user/message",
+        return kind in ("assistant/message", "assistant/chunk", "user/message") or (
+            kind == "session" and "createdAt" in row
         )
 
-    def read(self, row: Json) -> Iterator[Item]:
-        """A fork begins with a copy of its parent's history. Its inputs count, but its steps are the parent's."""
-        inherited = self._seeded or (row.get("seq") or row.get("seq0") or 0) < self._seed_length
-        if row["type"] == "session":
-            self._seeded, self._seed_length = row.get("isSeeded") is True, int(row.get("seedLength") or 0)
-        elif row["type"] == "session/end-seed":
+    def read(self, row: Json, number: int) -> None:
+        kind = row["type"]
+        if kind == "session":
+            self._read_header(row)
+        elif kind == "session/end-seed":
             self._seeded = False
-        if not inherited or row["type"] in ("user/message", "tool/result", "request/header"):
-            yield from self._read(row)
+        elif kind in _INHERITED_EVENTS or not (
+            self._seeded or (row.get("seq") or row.get("seq0") or 0) < self._seed_length
+        ):
+            self._read_event(kind, row, row.get("data") or {})
+        elif kind in _REPLIES:
+            self._skipped[FORKED_STEP] += 1
 
-    def _read(self, row: Json) -> Iterator[Item]:
-        kind, data = row["type"], row.get("data") or {}
-        if kind == "assistant/chunk" or kind.endswith("-chunks"):
-            yield from self._enter(data)
-            if kind != "assistant/chunk":
-                self._add_run(kind, row.get("time0"), data)
-            elif data["chunk"]["type"] == "block-start" and data["chunk"]["index"] in self._blocks:
-                yield from self._end_attempt()  # a retry in the same step
-            else:
-                self._add_chunk(row.get("time"), data["chunk"])
-        elif kind in ("assistant/message", "assistant/attempt"):
-            yield from self._enter(data)
-            self._open = self._settle(data)
-        elif kind == "user/message":
-            source = (data.get("source") or {}).get("kind", "user")
-            if source == ROW_ID and self._open:
-                self._open.was_cut = True
-            elif source == "user":
-                yield from self.flush()
-                yield Input("user", text_of(data.get("content")))
-        elif kind == "tool/result":
-            # Held behind the step, which a notice further down may yet mark as cut.
-            self._results.append(Input("tool", _result_text(data.get("message") or data)))
-        elif kind == "request/header":
-            self.model = name_of((data.get("header") or data).get("config", {}).get("model"))
-        elif kind == "turn/end":
-            reason = data.get("reason") or {}
-            if self._open and (reason.get("error") or {}).get("code") == ERROR_CODE:
-                self._open.was_cut = True
-        elif kind == "session" and row.get("version", 0) > NEWEST_VERSION:
+    def end_call(self) -> None:
+        self._gather()
+        super().end_call()
+
+    def _read_header(self, row: Json) -> None:
+        if row.get("version", 0) > NEWEST_VERSION:
             raise GuardError(f"DSH log version {row['version']} is newer than this release reads ({NEWEST_VERSION})")
+        self._seeded, self._seed_length = row.get("isSeeded") is True, int(row.get("seedLength") or 0)
+        self._session.id = label(row.get("id"))
+        self._note_time(row.get("createdAt"))
 
-    def flush(self) -> Iterator[Item]:
-        yield from self._end_attempt()
-        yield from super().flush()
-        results, self._results = self._results, []
-        yield from results
+    def _read_event(self, kind: str, row: Json, data: Json) -> None:
+        if kind == "assistant/chunk":
+            self._move_to(data)
+            self._read_chunk(row.get("time"), data["chunk"])
+        elif kind.endswith("-chunks"):
+            self._move_to(data)
+            self._read_run(kind, row.get("time0"), data)
+        elif kind in _REPLIES:
+            self._move_to(data)
+            self._read_reply(data)
+        elif kind == "user/message":
+            if dsh.source_of(data) == dsh.GUARD_SOURCE:
+                self._note_guard(cut=not string(data["source"].get("summary")).startswith("Stuck"))
+            self._add(dsh.read_message(data, "user"))
+        elif kind == "tool/result":
+            self._add(dsh.read_message(data.get("message") or data, "tool"))
+        elif kind == "request/header":
+            self._model = label((data.get("header") or data).get("config", {}).get("model"))
+        elif kind == "session/title":
+            self._session.title = label(data.get("title"))
+        elif kind == "turn/end" and section(section(data.get("reason")).get("error")).get("code") == dsh.ERROR_CODE:
+            self._note_guard(cut=True)
 
-    def _enter(self, data: Json) -> Iterator[Item]:
-        position = (int(data["turn"]), int(data["step"]))
-        if position != self._position or self._open:
-            yield from self.flush()
-        self._position = position
+    def _note_guard(self, *, cut: bool) -> None:
+        if self._open and cut:
+            self._open.was_cut = True
+        self._follow(GuardActed())
 
-    def _end_attempt(self) -> Iterator[Step]:
-        if self._blocks:
-            yield self._take_step()
+    def _move_to(self, data: Json) -> None:
+        turn, step = int(data["turn"]), int(data["step"])
+        if self._blocks and (turn, step) != (self._turn, self._step):
+            self._gather()
+        self._turn, self._step = turn, step
 
-    def _take_step(self) -> Step:
-        blocks, self._blocks = self._blocks.values(), {}
-        outputs = [Output(CHANNELS[b.kind], "".join(b.texts), b.seconds_at if b.runs else None) for b in blocks]
-        return Step(outputs=outputs, turn=self._position[0], step=self._position[1], model=self.model)
-
-    def _settle(self, data: Json) -> Step:
+    def _read_reply(self, data: Json) -> None:
+        message = data.get("message") or data
+        self._model = label(section(message.get("source")).get("model")) or self._model
         for record in data.get("stream") or ():
             if record["type"] == "chunk":
-                self._add_chunk(record.get("time"), record["chunk"])
+                self._read_chunk(record.get("time"), record["chunk"])
             else:
-                self._add_run(record["type"], record.get("time0"), record)
-        message = data.get("message") or data
-        self.model = name_of((message.get("source") or {}).get("model")) or self.model
-        step = self._take_step()
-        if not step.outputs:  # the message is trimmed after a cut, so it serves only if there are no deltas
-            blocks = [block for block in message.get("content") or () if block["type"] in CHANNELS]
-            step.outputs = [
-                output(CHANNELS[block["type"]], block.get("text", block.get("arguments"))) for block in blocks
-            ]
-        return step
+                self._read_run(record["type"], record.get("time0"), record)
+        if not self._blocks:
+            blocks = (block for block in objects(message.get("content")) if block["type"] in dsh.CHANNELS)
+            for index, output in enumerate(map(dsh.read_block, blocks)):
+                self._add_deltas(index, output, None)
+        self._gather()
 
-    def _add_chunk(self, time: object, chunk: Json) -> None:
-        if chunk["type"].endswith("-delta"):
-            piece = chunk["text"] if "text" in chunk else chunk["argumentsDelta"]
-            self._add(chunk["type"].removesuffix("-delta"), chunk["index"], time, [], [piece])
+    def _read_chunk(self, time: object, chunk: Json) -> None:
+        kind = chunk["type"]
+        if kind.endswith("-delta"):
+            piece = dsh.read_delta(chunk)
+            self._add_deltas(chunk["index"], piece, _timed(time, [], [piece.text]))
+        elif kind == "block-start" and (self._blocks_were_cut or chunk["index"] in self._blocks):
+            self._gather()  # the guard, or DSH itself, has asked again in the same step
+        elif kind == "block-end" and (block := self._blocks.get(chunk["index"])):
+            self._blocks_were_cut |= dsh.was_cut(block.output, chunk["block"])
+        elif kind == "finish":
+            self._ending = "limit" if section(chunk.get("reason")).get("kind") == "max-tokens" else "done"
 
-    def _add_run(self, kind: str, time: object, run: Json) -> None:
-        self._add(
-            kind.removesuffix("-chunks"), run["index"], time, run.get("dt") or [], run.get("texts") or run["args"]
-        )
+    def _read_run(self, kind: str, time: object, run: Json) -> None:
+        if channel := dsh.CHANNELS.get(kind.removesuffix("-chunks")):
+            pieces = run.get("texts") or run["args"]
+            joined = Output(channel, "".join(pieces), string(run.get("name")), string(run.get("id")))
+            self._add_deltas(run["index"], joined, _timed(time, run.get("dt") or [], pieces))
 
-    def _add(self, kind: str, index: int, time: object, gaps: list[int], pieces: list[str]) -> None:
-        if kind in CHANNELS:
-            block = self._blocks.setdefault(index, _Block(kind))
-            block.texts.append("".join(pieces))
-            if isinstance(time, int | float) and math.isfinite(time + sum(gaps)):
-                block.runs.append((time, gaps, pieces))
+    def _add_deltas(self, index: int, deltas: Output, run: _Run | None) -> None:
+        if not all(isinstance(value, str) for value in (deltas.text, deltas.name, deltas.call_id)):
+            raise TypeError("a delta is not text")
+        block = self._blocks.setdefault(index, _Block(deltas))
+        block.texts.append(deltas.text)
+        if run:
+            block.runs.append(run)
+
+    def _gather(self) -> None:
+        """Make the deltas that were read into the open call, which a notice further down may yet mark as cut."""
+        if self._blocks:
+            super().end_call()
+            blocks, self._blocks = self._blocks.values(), {}
+            self._open = ModelCall(
+                Place(turn=self._turn, step=self._step, model=self._model),
+                [block.output for block in blocks],
+                ending=self._ending,
+                was_cut=self._blocks_were_cut,
+                clocks=[block.seconds_at if block.runs else None for block in blocks],
+            )
+        self._blocks_were_cut, self._ending = False, "done"
 
 
-def _result_text(message: Json) -> str:
-    """Older versions wrap the text in a `tool-result` block."""
-    content = message.get("content") or []
-    return text_of(content) or "\n".join(text_of(block.get("content")) for block in content)
+def _timed(time: object, gaps: list[float], pieces: list[str]) -> _Run | None:
+    return _Run(time, gaps, pieces) if isinstance(time, int | float) and math.isfinite(time + sum(gaps)) else None
