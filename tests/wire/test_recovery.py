@@ -1,0 +1,284 @@
+"""What a cut leaves, what the client is told of it, and how a reply ends when the guard gives up."""
+
+import json
+
+import pytest
+from clients import ask
+from samples import BLOCK, OPENING, prose
+from scenarios import FINDINGS, LAST_FINDING, TEXT_LOOP, says
+from scripts import ANSWER, LOOPS, call, history
+from wire_support import HOSTS, chat_chunk, chat_stream, connect, events, pieces, run, streamed
+
+from output_loop_guard.hosts import journal
+from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text
+
+LINE = BLOCK.splitlines()[0]
+hosts = pytest.mark.parametrize("host", HOSTS)
+dialects = pytest.mark.parametrize("dialect", ["chat", "messages"])
+modes = pytest.mark.parametrize("stream", [True, False], ids=["stream", "whole"])
+
+
+@hosts
+@dialects
+@pytest.mark.parametrize("channel", LOOPS)
+def test_one_loop_in_a_stream(host, dialect, channel, journal_path):
+    answer, (first, second) = run([LOOPS[channel], ANSWER], dialect, host)
+    assert first.done.wait(5)
+    assert first.disconnected
+    kept = answer.reasoning + answer.text.removesuffix("All done.")
+    copies = kept.count(LINE)
+    assert kept == ("" if channel == "tool" else OPENING + BLOCK * copies)
+    assert len(BLOCK) * copies < 700, "a client sees a few hundred characters of a loop at most"
+    assert (answer.stop, answer.calls, answer.text[-9:]) == ("done", [], "All done.")
+    assert second.body["messages"][0] == first.body["messages"][0]
+    assert [role for role, _ in second.turns] == ["user", "assistant", "user"]
+    assert (OPENING in history(second), history(second).count(LINE)) == (True, 1)
+    assert "write them" in second.turns[-1].text or channel == "reasoning"
+    assert [trip["action"] for trip in journal.read(journal_path)] == ["retry"]
+
+
+@dialects
+@pytest.mark.parametrize("channel", ["reasoning", "text"])
+def test_a_whole_reply_holds_one_copy(dialect, channel):
+    answer, _ = run([LOOPS[channel], ANSWER], dialect, stream=False)
+    assert answer.reasoning + answer.text == OPENING + BLOCK + "All done."
+
+
+@dialects
+@modes
+def test_loops_in_turn_add_up_to_one_message(dialect, stream):
+    second = Reply(Reasoning("Now the fix."), Text("It is fixed.\n", loop="And so it goes on, and on.\nYes.\n"))
+    third = Reply(Reasoning("Once more."), Text("Done."), call("write", path="a"), call("read", path="b"))
+    answer, requests = run([LOOPS["reasoning"], second, third], dialect, stream=stream)
+    assert (answer.calls, answer.stop) == ([("write", {"path": "a"}), ("read", {"path": "b"})], "called")
+    assert answer.reasoning.endswith("Now the fix.")
+    assert (answer.text[:12], answer.text[-5:]) == ("It is fixed.", "Done.")
+    assert all(text in "".join(text for _, text in requests[2].turns) for text in (OPENING, "Now the fix."))
+    assert dialect == "chat" or [block.type for block in answer.message.content].count("text") == 1
+
+
+@dialects
+@modes
+def test_a_reply_that_was_cut_says_so(dialect, stream, journal_path):
+    answer, _ = run([TEXT_LOOP, says(LAST_FINDING)], dialect, stream=stream, extra_body={"temperature": 0})
+    (trip,) = journal.read(journal_path)
+    marker = answer.marker
+    assert (marker["id"], marker["attempts"], marker["sampling"]["temperature"]) == (trip["id"], 2, 1.0)
+    assert [(it["action"], it["signal"]) for it in marker["trips"]] == [("retry", trip["signal"])]
+    assert marker["extra_tokens"] > 700
+    assert b'"loop_guard"' in answer.raw.removesuffix(b"data: [DONE]\n\n").rstrip().splitlines()[-1]
+    assert answer.output_tokens == pytest.approx(len(answer.text) / 4, abs=3)
+
+
+@dialects
+@modes
+@pytest.mark.parametrize("again", ["", prose(1600)], ids=["goes on", "restarts"])
+def test_the_reply_keeps_within_the_token_limit(dialect, stream, again):
+    script = [
+        says(Text(prose(1600) + "\n", loop=BLOCK), obeys_limit=True),
+        says(again + prose(9000, 1), obeys_limit=True),
+    ]
+    answer, _ = run(script, dialect, stream=stream, max_tokens=1000)
+    assert 2000 < len(answer.text) <= 4000
+    assert answer.stop == "limit"
+    assert answer.output_tokens == pytest.approx(len(answer.text) / 4, abs=3)
+
+
+@dialects
+@modes
+def test_a_model_that_rewrites_a_long_answer_gets_the_tokens_for_it(dialect, stream):
+    text = prose(3000) + "\n" + BLOCK * 100
+    answer, _ = run([says(text, obeys_limit=True)], dialect, stream=stream, max_tokens=len(text) // 4 + 20)
+    assert (answer.text, answer.stop) == (text, "done")
+
+
+@modes
+def test_logprobs_are_left_out_after_a_cut(stream):
+    def reply(text, finish):
+        logprobs = {"content": [{"token": text, "logprob": -1.0, "top_logprobs": []}]}
+        chunk = chat_chunk({"role": "assistant", "content": text}, finish)
+        choice = chunk["choices"][0]
+        choice |= {"logprobs": logprobs, "message": choice["delta"]} if not stream else {"logprobs": logprobs}
+        return Raw(events(chunk)) if stream else Raw([json.dumps(chunk).encode()], headers={})
+
+    answer, _ = run([reply(OPENING + BLOCK * 99, "length"), reply("Done.", "stop")], "chat", stream=stream)
+    assert (answer.text, answer.message.choices[0].logprobs) == (OPENING + BLOCK + "Done.", None)
+
+
+@hosts
+@dialects
+@modes
+def test_a_spent_budget_is_an_error_that_clients_do_not_retry(host, dialect, stream):
+    error, requests = run([TEXT_LOOP], dialect, host, stream=stream)
+    body = error.body.get("error", error.body)
+    assert (len(requests), body["code"]) == (3, "output_loop")
+    assert LINE in body["message"]
+    assert stream or (error.status_code, body["text"]) == (400, FINDINGS + BLOCK)
+
+
+@dialects
+@modes
+def test_a_chat_ui_can_have_a_notice_in_place_of_the_error(dialect, stream):
+    answer, _ = run([LOOPS["reasoning"]], dialect, settings={"give_up": "notice"}, stream=stream)
+    assert (answer.stop, answer.text.strip()[:12]) == ("done", "[Output loop")
+
+
+@dialects
+@modes
+def test_a_batch_job_can_have_the_healthy_text_marked_as_cut_off(dialect, stream):
+    answer, _ = run([TEXT_LOOP], dialect, settings={"give_up": "truncate"}, stream=stream)
+    assert (answer.stop, answer.marker["trips"][-1]["action"]) == ("limit", "give-up")
+    assert answer.text == FINDINGS + BLOCK * (answer.text.count(LINE) if stream else 1)
+
+
+@dialects
+@modes
+def test_without_auto_continue_a_cut_answer_is_no_success(dialect, stream):
+    error, requests = run([TEXT_LOOP], dialect, settings={"auto_continue": False}, stream=stream)
+    assert ("Output loop" in str(error), len(requests)) == (True, 1)
+
+
+@hosts
+@pytest.mark.parametrize(("agent", "asked"), [("litellm/1.81", 3), ("another/1.0", 6)])
+def test_aiders_resend_after_an_error_in_a_stream_is_refused(host, agent, asked):
+    with ScriptedModel([LOOPS["reasoning"]]) as model, connect(host, model.url) as http:
+        first, second = (http.post(**streamed(), headers={"user-agent": agent}) for _ in range(2))
+    assert (first.status_code, len(model.requests)) == (200, asked)
+    assert (second.status_code, "output_loop" in second.text) == (400 if asked == 3 else 200, True)
+
+
+@dialects
+def test_a_call_released_by_the_cap_ends_in_an_error(dialect):
+    error, requests = run([LOOPS["tool"], ANSWER], dialect, settings={"max_held_bytes": 2048})
+    assert ("Output loop" in str(error), len(requests)) == (True, 1)
+
+
+@dialects
+def test_half_a_call_is_not_released_after_a_cut(dialect):
+    half = Reply(call("read", path="a"), call("write", content=prose(900)), obeys_limit=True)
+    answer, _ = run([Reply(Reasoning(OPENING, loop=BLOCK), obeys_limit=True), half], dialect, max_tokens=300)
+    assert (answer.calls, answer.stop) == ([("read", {"path": "a"})], "limit")
+
+
+def test_a_finished_call_with_no_arguments_is_kept():
+    empty = call("list_files").__class__("", name="list_files")
+    answer, _ = run([Reply(empty, *LOOPS["tool"].blocks), Reply(call("write", path="a"))], "messages")
+    assert answer.calls == [("list_files", {}), ("write", {"path": "a"})]
+
+
+@modes
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response_format": {"type": "json_object"}},
+        {"response_format": {"type": "structural_tag"}},
+        {"structured_outputs": {"regex": ".*"}},
+        {"guided_regex": ".*"},
+        {"json_schema": {"type": "string"}},
+        {"grammar": "root ::= .*"},
+        {"regex": ".*"},
+    ],
+    ids=str,
+)
+def test_constrained_output_is_written_afresh(stream, fields):
+    script = [Reply(Text("note: ", loop="so far ")), Reply(Text("Sorry about that."))]
+    answer, _ = run(script, "chat", stream=stream, extra_body=fields)
+    assert answer.text == "Sorry about that."
+
+
+@dialects
+@modes
+@pytest.mark.parametrize("before", ["", "```json\n"])
+def test_an_answer_that_opens_as_json_is_one_valid_document(dialect, stream, before):
+    script = [Reply(Text(before + '{"note": "', loop="so far ")), Reply(Text('Sorry about that.\n{"note": "good"}'))]
+    answer, requests = run(script, dialect, stream=stream)
+    assert json.loads(answer.text) == {"note": "good"}
+    assert "whole JSON" in requests[1].turns[-1].text
+
+
+@dialects
+@pytest.mark.parametrize("fence", ["", "```json\n"])
+def test_json_after_a_preamble_is_never_spliced(dialect, fence):
+    document = fence + '[{"id": 1}]'
+    script = [says(Text(OPENING + fence + "[\n", loop='  {"id": 1},\n')), says(document)]
+    assert run(script, dialect, stream=False)[0].text == OPENING + document
+    error, requests = run(script, dialect)  # a stream has shown part of the document
+    assert ("Output loop" in str(error), len(requests)) == (True, 1)
+
+
+@dialects
+def test_finite_repetition_arrives_where_no_retry_is_possible(dialect):
+    text = OPENING + "```json\n[\n" + '  {"id": 1},\n' * 2000 + "  {}\n]\n```"
+    answer, requests = run([says(text)], dialect)
+    assert (answer.text, answer.marker, len(requests)) == (text, None, 1)
+
+
+@dialects
+@modes
+def test_past_32_000_characters_the_error_is_loud(dialect, stream):
+    error, _ = run([says(OPENING + BLOCK * 900 + "The end.")], dialect, stream=stream)
+    assert "Output loop" in str(error)
+
+
+@modes
+@pytest.mark.parametrize("retry", ["<think>Simple.</think>", "Simple.</think>", ""], ids=["tags", "no opening", "none"])
+@pytest.mark.parametrize("first", ["<think>", "<think>Hm.</think>", "Hm.</think>"])
+def test_inline_reasoning_never_lands_in_the_answer(stream, first, retry, journal_path):
+    script = [Reply(Text(first + OPENING, loop=BLOCK), chunk_chars=3), Reply(Text(retry + "Done."), chunk_chars=3)]
+    answer, requests = run(script, "chat", stream=stream)
+    thought, text = answer.text.split("</think>")
+    assert answer.text.count("<think>") == first.count("<think>")
+    assert text == ("Done." if first == "<think>" else OPENING + BLOCK * text.count(LINE) + "Done.")
+    assert (OPENING in thought) == (first == "<think>")
+    assert "think>" not in history(requests[1])
+    assert next(journal.read(journal_path))["channel"] == ("reasoning" if first == "<think>" else "text")
+
+
+@pytest.mark.parametrize("names", [["reasoning"], ["reasoning", "reasoning_content"], ["reasoning_details"]])
+def test_mirrored_reasoning_counts_once_and_goes_on_in_the_same_fields(names):
+    def reply(text, answer=""):
+        details = lambda piece: {"reasoning_details": [{"type": "reasoning.text", "index": 0, "text": piece}]}  # noqa: E731
+        thoughts = [{name: details(piece).get(name, piece) for name in names} for piece in pieces(text, 60)]
+        return chat_stream([*thoughts, {"content": answer}])
+
+    assert len(run([reply(prose(4000))], "chat")[1]) == 1
+    answer, _ = run([reply(BLOCK * 99), reply("Simple.", "Done.")], "chat")
+    last_thought = next(json.loads(line[5:]) for line in answer.raw.splitlines() if b"Simple." in line)
+    assert (answer.text, sorted(last_thought["choices"][0]["delta"])) == ("Done.", sorted(names))
+
+
+@dialects
+def test_the_prompt_reaches_the_detector_and_the_notice(dialect):
+    assert len(run([Reply(Text(BLOCK * 150))], dialect, prompt="Say it 150 times.")[1]) == 1
+    assert not run([LOOPS["text"], ANSWER], dialect, prompt="请修复这个错误")[1][1].turns[-1].text.isascii()
+
+
+@dialects
+@pytest.mark.parametrize("inline", [False, True])
+def test_reasoning_past_its_cap_is_kept_and_the_answer_is_asked_for(dialect, inline, journal_path):
+    thought = prose(9000)
+    script = [says("<think>" + thought if inline else Reasoning(thought)), ANSWER]
+    answer, (_, retry) = run(script, dialect, settings={"max_reasoning_chars": 2000})
+    assert answer.text.endswith("All done.")
+    assert (thought[:1500] in retry.turns[1].text, thought[:2001] in retry.turns[1].text) == (True, False)
+    assert [trip["signal"] for trip in journal.read(journal_path)] == ["reasoning-cap"]
+
+
+@pytest.mark.parametrize("host", ["sync", "async"])
+def test_the_header_holds_across_a_redirect(host):
+    moved = Raw([], status=307, headers={"location": "/v2/chat/completions"})
+    with ScriptedModel([moved, Reply(Text(BLOCK * 99))]) as model, connect(host, model.url) as http:
+        reply = http.post(**streamed(), headers={"x-loop-guard": "off"}, follow_redirects=True)
+    assert (reply.status_code, len(model.requests)) == (200, 2)
+
+
+def test_on_trip_gets_each_trip_and_its_failure_costs_nothing(caplog):
+    trips = []
+
+    def on_trip(trip):
+        trips.append((trip.action, trip.attempt, trip.loop.channel))
+        raise RuntimeError
+
+    with ScriptedModel([LOOPS["reasoning"], ANSWER]) as model, connect("sync", model.url, on_trip=on_trip) as http:
+        assert ask(http, "chat").text == "All done."
+    assert (trips, "on_trip failed" in caplog.text) == ([("retry", 1, "reasoning")], True)
