@@ -119,7 +119,7 @@ def test_a_retrys_own_reason_and_refusal_are_passed_on():
 @modes
 def test_ollamas_silent_stop_on_equal_tokens_is_a_loop(stream):
     text = OPENING + "ha " * 31
-    silent = Raw(events(*(chat_chunk({"content": piece}) for piece in pieces(text))))
+    silent = Raw(chat_stream([{"content": piece} for piece in pieces(text)]).chunks[:-2])
     answer, requests = run([silent if stream else whole(chat_reply(text, finish=None)), ANSWER], "chat", stream=stream)
     assert (answer.text[: len(OPENING)], answer.text[-9:], len(requests)) == (OPENING, "All done.", 2)
 
@@ -235,12 +235,10 @@ class TestRebuiltReplies:
                 http.post(f"http://{DEEPSEEK}/v1/chat/completions", json=streamed(stream=False)["json"])
 
     @hosts
-    def test_llama_cpp_is_known_from_its_first_reply(self, host):
-        def script(request):
-            return ANSWER if request.index else whole(chat_reply("Hi"), server="llama.cpp")
-
-        with ScriptedModel(script) as model, connect(host, model.url) as http:
-            assert [ask(http, "chat", stream=False).text for _ in range(2)] == ["Hi", "All done."]
+    def test_llama_cpp_is_known_from_its_first_reply(self, host, monkeypatch):
+        monkeypatch.setattr("http.server.BaseHTTPRequestHandler.version_string", lambda self: "llama.cpp")
+        with ScriptedModel([ANSWER]) as model, connect(host, model.url) as http:
+            assert [ask(http, "chat", stream=False).text for _ in range(2)] == ["All done."] * 2
         assert [request.body.get("stream") for request in model.requests] == [None, True]
 
 

@@ -9,6 +9,7 @@ from scenarios import FINDINGS, LAST_FINDING, TEXT_LOOP, says
 from scripts import ANSWER, LOOPS, call, history
 from wire_support import HOSTS, chat_chunk, chat_stream, connect, events, pieces, run, streamed
 
+from output_loop_guard import Detector
 from output_loop_guard.hosts import journal
 from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text
 
@@ -16,6 +17,14 @@ LINE = BLOCK.splitlines()[0]
 hosts = pytest.mark.parametrize("host", HOSTS)
 dialects = pytest.mark.parametrize("dialect", ["chat", "messages"])
 modes = pytest.mark.parametrize("stream", [True, False], ids=["stream", "whole"])
+
+
+def shown_before_the_cut(channel):
+    """All that the detector lets pass, and then the rest of that copy or, if the trip comes first, of that line."""
+    text, detector = OPENING + BLOCK * 999, Detector(channel)
+    loop = next(filter(None, map(detector.feed, pieces(text))))
+    whole_copy = OPENING + BLOCK * -(-(detector.safe - 3 - len(OPENING)) // len(BLOCK))
+    return whole_copy if len(whole_copy) <= loop.seen_at else text[: text.index("\n", detector.safe - 4) + 1]
 
 
 @hosts
@@ -26,9 +35,8 @@ def test_one_loop_in_a_stream(host, dialect, channel, journal_path):
     assert first.done.wait(5)
     assert first.disconnected
     kept = answer.reasoning + answer.text.removesuffix("All done.")
-    copies = kept.count(LINE)
-    assert kept == ("" if channel == "tool" else OPENING + BLOCK * copies)
-    assert len(BLOCK) * copies < 700, "a client sees a few hundred characters of a loop at most"
+    assert kept == ("" if channel == "tool" else shown_before_the_cut(channel))
+    assert len(kept) < 700, "a client sees a few hundred characters of a loop at most"
     assert (answer.stop, answer.calls, answer.text[-9:]) == ("done", [], "All done.")
     assert second.body["messages"][0] == first.body["messages"][0]
     assert [role for role, _ in second.turns] == ["user", "assistant", "user"]

@@ -76,7 +76,7 @@ def test_a_human_message_resets_it(dialect):
 def test_no_notice_is_added_where_thinking_is_signed():
     with ScriptedModel([INSISTS]) as model, posing_as("api.anthropic.com", model.url) as http:
         assert "Output loop" in str(agent(http, "messages"))
-    assert notices(model.requests) == []
+    assert (notices(model.requests), len(model.requests) > 15) == ([], True)
 
 
 def test_a_refused_notice_is_left_out():

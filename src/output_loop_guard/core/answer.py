@@ -78,6 +78,7 @@ class Answer:
             if block.kind != "tool":
                 self._pass(block, block.size, ends=True)
         whole = [call for call in attempt.calls if call.is_finished_call or attempt.ending != "limit"]
+        self.trimmed_tokens += sum(1 + estimate_tokens(call.text) for call in set(attempt.calls) - set(whole))
         self._keep_calls(whole)
         self.deliver_calls()
 
@@ -109,8 +110,9 @@ class Answer:
         if block.kind == "other" and not ends:
             return False
         if block.kind == "reasoning" and not self.keeps_reasoning:
-            self.trimmed_tokens += estimate_tokens(block.text) if ends and block not in self._ended else 0
-            self._ended.update([block] if ends else ())
+            if ends and block not in self._ended:
+                self._ended.add(block)
+                self.trimmed_tokens += estimate_tokens(block.text or block.signature)
             return True
         if block.kind == "text" and block.size and self._seam_block in (None, block):
             if not (seam := self._find_seam(block, ends=ends, was_cut=was_cut)):

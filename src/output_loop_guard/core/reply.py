@@ -182,7 +182,7 @@ class Reply:
             if rules.retry == "continue" and not bound_to_request:
                 if self._leaves_room(lengths):
                     return Outcome.CONTINUE
-            elif all(block.sent < 0 for block in lengths):
+            elif all(block.sent < 0 or (block.kind, block.sent) == ("text", 0) for block in lengths):
                 return Outcome.RESTART
         return Outcome.TRUNCATE if attempt.ending == "limit" else Outcome.FAIL
 

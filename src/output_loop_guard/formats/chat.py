@@ -103,9 +103,11 @@ class Chat(Dialect):
             changes |= {("continue_final_message",): None, ("add_generation_prompt",): None}
         return changes
 
-    @staticmethod
-    def parse_reply(data: bytes | bytearray) -> Any:
-        return Body(data).parsed_but("choices", _OF_ONE_ATTEMPT)
+    def parse_reply(self, data: bytes | bytearray) -> Any:
+        reply = Body(data).parsed_but("choices", _OF_ONE_ATTEMPT)
+        for choice in objects(reply.get("choices")):
+            self.reasoning_fields.update(_reasoning_fields(section(choice.get("message"))))
+        return reply
 
     @staticmethod
     def choices(reply: Json) -> list[Choice]:
@@ -134,7 +136,6 @@ class Chat(Dialect):
         ours = {*_REASONING_FIELDS, "tool_calls", "annotations"}
         message = {key: value for key, value in old.items() if key not in ours}
         message |= {"role": "assistant", "content": text or (None if calls else "")}
-        self.reasoning_fields.update(_reasoning_fields(old))
         reasoning = self.reasoning_delta(thought) if thought else {}
         if "content" in reasoning:
             reasoning["content"] += [{"type": "text", "text": text}] * bool(text)
@@ -179,7 +180,7 @@ def _parts(message: Json) -> Iterator[Part]:
     thought = text_of(message.get("reasoning_content") or message.get("reasoning") or details)
     if thought:
         signature = max((string(detail.get("signature")) for detail in details), key=len, default="")
-        yield Part("reasoning", thought, signature=signature, native=_reasoning_fields(message))
+        yield Part("reasoning", thought, signature=signature)
     yield from _content_parts(message.get("content"))
     for call in objects(message.get("tool_calls")):
         name, arguments = _name_and_arguments(call)

@@ -57,8 +57,7 @@ class Completions(Dialect):
         prompt = self._prompts[0] + turns[0].text
         return {("prompt",): [prompt] if self._is_batch else prompt}
 
-    @staticmethod
-    def parse_reply(data: bytes | bytearray) -> Any:
+    def parse_reply(self, data: bytes | bytearray) -> Any:
         return Body(data).parsed_but("choices", _OF_ONE_ATTEMPT)
 
     @staticmethod

@@ -94,6 +94,8 @@ class Reader(ABC):
         self.reason: Any = None
         self.error: Json = {}
         """The upstream's error, if that is how the attempt ended."""
+        self.max_tokens: int | None = None
+        """This attempt's token limit, where `Dialect.HIDES_LIMIT`. It is for `true_ending`."""
 
     @abstractmethod
     def read(self, frame: bytes) -> None:
@@ -126,14 +128,19 @@ class Dialect(ABC):
 
     PATHS: ClassVar[tuple[str, ...]]
     """How the paths of its requests end."""
-    FIELDS: ClassVar[Fields]
-    STREAM_TYPE: ClassVar[str] = "text/event-stream"
-    FRAMER: ClassVar[type[Framer]] = Framer
+    FIELDS: Fields
+    STREAM_TYPE = "text/event-stream"
+    FRAMER: type[Framer] = Framer
     CHOICES: ClassVar[str] = ""
     """The key of the list of answers in a whole reply, if the API can give several."""
     NAMES_ITS_SERVER: ClassVar[str] = ""
     """The one server that speaks this API, as `wire/quirks.py` knows it."""
 
+    HIDES_LIMIT: ClassVar[bool] = False
+    """Some of its servers report a reply that hit the token limit as complete."""
+
+    is_corrected = False
+    """`body` is not the client's own: it was corrected in a way that every attempt needs."""
     keepalive = b""
     """A frame that every client takes and ignores, at any place in a stream."""
     constrained = False
@@ -174,8 +181,7 @@ class Dialect(ABC):
         `reasoning_field`: the upstream takes reasoning in an assistant's turn.
         """
 
-    @staticmethod
-    def parse_reply(data: bytes | bytearray) -> Any:
+    def parse_reply(self, data: bytes | bytearray) -> Any:
         """Raises `ValueError` unless `data` is JSON."""
         return parse(data)
 
@@ -204,12 +210,17 @@ class Dialect(ABC):
     def writer(self, frames: Sequence[bytes], blocks: Sequence[Block]) -> Writer:
         """A writer for a client that has had `frames`, and each of `blocks` up to its `sent`.
 
-        Frames that only added text to a block that was already open are not among `frames`.
+        Of the frames that only added text to a block that was already open, just the very last is among `frames`.
         """
 
     def as_stream(self) -> tuple[Changes, Assembler] | None:
         """How to send this request for a whole reply as a stream, if it asks for nothing that a stream would lose."""
         return None
+
+
+def true_ending(ending: Ending, usage: Usage, max_tokens: int | None) -> Ending:
+    """A reply that used up its limit was cut off, whatever the server says."""
+    return "limit" if ending == "done" and max_tokens and (usage.output_tokens or 0) >= max_tokens else ending
 
 
 def error_object(failure: Failure) -> Json:

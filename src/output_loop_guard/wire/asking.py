@@ -49,23 +49,24 @@ class Asker:
         """An estimate of what the last request has in its conversation beyond the client's."""
         self._request = request
         self._dialect = dialect
-        self._first_body = request.body
+        self._own_body = dialect.body.changed({}) if dialect.is_corrected and self.may_rewrite else request.body
+        self._first_body = self._own_body
+        self._same_request = False
         self._cut: Cut | None = None
         self._max_tokens: int | None = None
         self._refused: frozenset[str] = frozenset()
         self._prefill_refused = False
         self._waits = 0
-
-    @property
-    def max_tokens(self) -> int | None:
+        limit = count(self._asked(dialect.FIELDS.max_tokens))
+        self.max_tokens = limit if limit and limit > 0 else None
         """The client's own limit. Some servers take -1 for none."""
-        limit = count(self._asked(self._dialect.FIELDS.max_tokens))
-        return limit if limit and limit > 0 else None
+        self.sent_max_tokens = self.max_tokens
+        """The limit of the request under way."""
 
     @property
     def is_untouched(self) -> bool:
         """Whether the request under way is the client's own, so that any answer to it is the client's to see."""
-        return self._cut is None and self._first_body is self._request.body
+        return self._cut is None and self._first_body is self._own_body
 
     def learn(self, server: str) -> None:
         """Take the `Server` header of a response."""
@@ -76,7 +77,7 @@ class Asker:
         """`notice` goes last, so that the upstream's cache of the conversation still holds."""
         added = self._dialect.add_turns([Turn("user", notice)], reasoning_field=False) if notice else {}
         changes = self.standing | added
-        self._first_body = self._dialect.body.changed(changes) if changes else self._request.body
+        self._first_body = self._dialect.body.changed(changes) if changes else self._own_body
         return Ask(self._first_body)
 
     def original(self) -> Ask:
@@ -84,7 +85,9 @@ class Asker:
         self.standing, self._cut = {}, None
         return self.first()
 
-    def after(self, cut: Cut, max_tokens: int | None) -> Ask:
+    def after(self, cut: Cut, max_tokens: int | None, *, signed: bool = False) -> Ask:
+        """`signed`: the reasoning is signed, and a signature holds only for the request that the client knows."""
+        self._same_request = not self.may_rewrite or (signed and cut.outcome is Outcome.RESTART)
         self._cut, self._max_tokens, self._waits = cut, max_tokens, 0
         return Ask(self._retry_body(cut), is_retry=True)
 
@@ -123,13 +126,13 @@ class Asker:
         return Ask(body, is_retry=True)
 
     def _retry_body(self, cut: Cut) -> bytes:
-        if not self.may_rewrite:
-            return self._request.body
+        if self._same_request:
+            return self._first_body
         changes: Changes = dict(self._levers(cut).values())
         self.sampling = {".".join(path): value for path, value in changes.items()}
         if cut.outcome is Outcome.CONTINUE:
             changes |= self._turns(cut) | self._token_limit(changes)
-        return self._dialect.body.changed(self.standing | changes) if self.standing or changes else self._request.body
+        return self._dialect.body.changed(self.standing | changes) if self.standing or changes else self._own_body
 
     def _turns(self, cut: Cut) -> Changes:
         follow_up, dialect, quirks = cut.follow_up, self._dialect, self.quirks
@@ -148,7 +151,7 @@ class Asker:
             return {}
         thinking = count(next((changes[p] for p in fields.thinking_tokens if p in changes), None))
         thinking = thinking or count(self._asked(fields.thinking_tokens)) or 0
-        left = min(limit, max(self._max_tokens, thinking + 1, 16))
+        left = self.sent_max_tokens = min(limit, max(self._max_tokens, thinking + 1, 16))
         return {path: left for path in fields.max_tokens if self._dialect.body.get(*path) is not None}
 
     def _levers(self, cut: Cut) -> dict[str, tuple[Path, object]]:

@@ -112,12 +112,11 @@ class Exchange(ABC):
 
     def open(self) -> None:
         """Judge the steps that led here, and set `ask`. For a stuck agent that may set `head` instead."""
-        verdict = None if self._settings.steps == "off" else judge_turn(self._transcript, self._settings)
+        verdict = judge_turn(self._transcript, self._settings, self._can_tell)
         if verdict is None:
             self.ask = self._asker.first()
             return
-        can_tell = self._rules.retry == "continue" and self.dialect.has_roles and not self._reply.signed
-        trip = self._recovery.stuck(verdict.stuck, can_tell=can_tell)
+        trip = self._recovery.stuck(verdict.stuck, can_tell=self._can_tell())
         if verdict.is_new or trip.action == "give-up":
             self._other_trips.append(trip)
         if trip.action == "give-up":
@@ -201,6 +200,18 @@ class Exchange(ABC):
         self.head = Head(failure.status, JSON_TYPE | no_retry)
         self._out.append(dumps(self.dialect.error(failure)))
 
+    def _can_tell(self) -> bool:
+        """Whether a notice can be added. The client never stores it, which breaks the replay of signed thinking."""
+        return self._rules.retry == "continue" and self.dialect.has_roles and not self._reply.signed
+
+    def _begin_stream(self) -> None:
+        self._framer, self._reader = self.dialect.FRAMER(), self.dialect.reader(self._reply.attempt)
+        self._reader.max_tokens = self._hidden_limit
+
+    @property
+    def _hidden_limit(self) -> int | None:
+        return self._asker.sent_max_tokens if self.dialect.HIDES_LIMIT else None
+
     def _can_fail(self) -> bool:
         return True
 
@@ -211,7 +222,7 @@ class Exchange(ABC):
         self._cut, self.stopped = cut, True
         self._deliver(self._reply.take())
         if cut.outcome in (Outcome.CONTINUE, Outcome.RESTART):
-            self._send(self._asker.after(cut, self._reply.tokens_left))
+            self._send(self._asker.after(cut, self._reply.tokens_left, signed=self._reply.signed))
         elif cut.outcome is Outcome.FAIL:
             self._give_up(Failure(message=cut.message, code=OUTPUT_LOOP))
         else:
@@ -222,8 +233,8 @@ class Exchange(ABC):
         if self._cut:
             self._reply.begin_retry(self._cut, prefilled=self._asker.prefills)
 
-    def _complete(self, ending: Ending, reason: object, usage: Usage) -> None:
-        """A retry has ended with no loop."""
+    def _finish_retry(self, ending: Ending, reason: object, usage: Usage) -> Closing:
+        """Deliver the rest of a retry that has ended with no loop."""
         self._reply.finish()
         self._deliver(self._reply.take())
         answer = self._reply.answer
@@ -233,7 +244,7 @@ class Exchange(ABC):
         stop: Literal["done", "called", "limit"] = (
             "limit" if ending == "limit" else "called" if answer.calls else "done"
         )
-        self._close(self._closing(stop, reason, usage.native, max(written - answer.trimmed_tokens, 0)))
+        return self._closing(stop, reason, usage.native, max(written - answer.trimmed_tokens, 0))
 
     def _declined(self, status: int, body: bytes, cause: str = "") -> None:
         if ask := self._asker.instead(status, self._headers, body):

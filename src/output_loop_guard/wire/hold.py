@@ -15,19 +15,25 @@ class _Held(NamedTuple):
 class Hold:
     def __init__(self, out: list[bytes], max_bytes: int) -> None:
         """Released frames are appended to `out`. Past `max_bytes`, all that is held is released."""
-        self.structure: list[bytes] = []
-        """The released frames that did more than add text to an open block. A writer carries on from these."""
         self.held: deque[_Held] = deque()
         self._out = out
         self._max_bytes = max_bytes
         self._bytes = 0
+        self._structure: list[bytes] = []
+        self._last = b""
+
+    @property
+    def sent(self) -> list[bytes]:
+        """What a writer carries on from: the frames that did more than add text to an open block, and the last one."""
+        is_listed = not self._last or (self._structure and self._structure[-1] is self._last)
+        return self._structure if is_listed else [*self._structure, self._last]
 
     def place(self, frame: bytes, blocks: list[Block]) -> None:
         """Release or hold a frame that belongs to `blocks`."""
         if len(blocks) == 1 and not self.held:
             block = blocks[0]
-            if 0 <= block.sent < block.size <= block.safe:  # the usual frame
-                block.sent = block.size
+            if 0 <= block.sent < block.size <= block.safe and not block.closed:  # the usual frame
+                block.sent, self._last = block.size, frame
                 self._out.append(frame)
                 return
         self.held.append(_Held(frame, {block: block.size for block in blocks}))
@@ -42,8 +48,9 @@ class Hold:
                     return
             self.held.popleft()
             self._bytes -= len(frame)
-            if not (ends and all(0 <= block.sent < end for block, end in ends.items())):
-                self.structure.append(frame)
+            if not (ends and all(0 <= block.sent < end and not block.closed for block, end in ends.items())):
+                self._structure.append(frame)
             for block, end in ends.items():
                 block.sent = end
+            self._last = frame
             self._out.append(frame)

@@ -17,8 +17,6 @@ class StreamedExchange(Exchange):
     def __init__(self, request: Request, dialect: Dialect, recovery: Recovery) -> None:
         super().__init__(request, dialect, recovery)
         self._hold = Hold(self._out, 0 if self._settings.dry_run else self._settings.max_held_bytes)
-        self._framer = dialect.FRAMER()
-        self._reader = dialect.reader(self._reply.attempt)
         self._writer: Writer | None = None
 
     @property
@@ -26,10 +24,9 @@ class StreamedExchange(Exchange):
         return self._reply.state is State.RETRYING or bool(self._hold.held)
 
     def _begin_reply(self, *, is_stream: bool) -> bool:
-        if is_stream and self._cut:
-            self._framer, self._reader = self.dialect.FRAMER(), self.dialect.reader(self._reply.attempt)
-        elif is_stream:
-            self.head = Head(200)
+        if is_stream:
+            self._begin_stream()
+            self.head = self.head or Head(200)
         return is_stream
 
     def _read(self, chunk: bytes) -> None:
@@ -110,7 +107,7 @@ class StreamedExchange(Exchange):
             if self._review_retry():
                 return
             if has_ended:
-                self._complete(has_ended, self._reader.reason, self._reader.usage)
+                self._close(self._finish_retry(has_ended, self._reader.reason, self._reader.usage))
             else:
                 self._broke(error)
         elif not (attempt.finding and self._review_first()):
@@ -127,7 +124,7 @@ class StreamedExchange(Exchange):
         return self._writer
 
     def _new_writer(self) -> Writer:
-        return self.dialect.writer(self._hold.structure, list(self._reply.attempt.blocks.values()))
+        return self.dialect.writer(self._hold.sent, list(self._reply.attempt.blocks.values()))
 
     def _deliver(self, parts: list[Part]) -> None:
         if parts:

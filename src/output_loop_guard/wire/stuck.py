@@ -1,10 +1,14 @@
 """Judges an agent's steps from one request alone. Each request carries its history, so no state is kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..core.steps import WINDOW_STEPS, StepDetector, Stuck
+from ..core.steps import WINDOW_STEPS, Patience, StepDetector, Stuck
 from ..core.transcript import Step, Transcript
 from ..settings import Settings
+
+_WITHOUT_NOTICES = Patience(stop=2 * Patience().stop)
+"""A model that cannot be told gets longer to find out by itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,14 +18,19 @@ class Verdict:
     """False if an earlier request had this verdict already. Clients do not store a notice, so it is given again."""
 
 
-def judge_turn(transcript: Transcript, settings: Settings) -> Verdict | None:
-    steps = transcript.turn_steps(WINDOW_STEPS)
-    verdict = _replay(steps, settings, chinese=False) if steps else None
-    # Finding the human's language takes a long read of the history, which only a stuck agent should pay for.
-    return _replay(steps, settings, chinese=True) if verdict and transcript.is_chinese else verdict
+def judge_turn(transcript: Transcript, settings: Settings, can_tell: Callable[[], bool]) -> Verdict | None:
+    """`can_tell` says whether a notice would reach the model."""
+    steps = transcript.turn_steps(WINDOW_STEPS) if settings.steps != "off" else []
+    may_stop = settings.steps == "stop"
+    verdict = _replay(steps, StepDetector(may_stop=may_stop)) if steps else None
+    # The human's language and earlier signatures take a long read of the history. Only a stuck agent pays for that.
+    if verdict and not can_tell():
+        return _replay(steps, StepDetector(may_stop=may_stop, patience=_WITHOUT_NOTICES))
+    if verdict and transcript.is_chinese:
+        return _replay(steps, StepDetector(may_stop=may_stop, chinese=True))
+    return verdict
 
 
-def _replay(steps: list[Step], settings: Settings, *, chinese: bool) -> Verdict | None:
-    detector = StepDetector(chinese=chinese, may_stop=settings.steps == "stop")
+def _replay(steps: list[Step], detector: StepDetector) -> Verdict | None:
     verdicts = [detector.feed(step) for step in steps]
     return Verdict(detector.standing, is_new=verdicts[-1] is not None) if detector.standing else None

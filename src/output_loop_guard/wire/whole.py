@@ -10,7 +10,7 @@ from ..core.part import Ending, Part, joined
 from ..core.recovery import Recovery
 from ..core.reply import Reply
 from ..formats.body import Body
-from ..formats.dialect import MARKER, Assembler, Choice, Closing, Dialect, Failure, Usage
+from ..formats.dialect import MARKER, Assembler, Choice, Closing, Dialect, Failure, Usage, true_ending
 from ..formats.jsonio import Json, dumps, section
 from .exchange import JSON_TYPE, Exchange, Head, Taking, status_of
 from .request import Request
@@ -43,7 +43,7 @@ class WholeExchange(Exchange):
             return False
         as_stream = self.dialect.as_stream() if is_stream and self._asker.standing else None
         self._body, self._assembler = bytearray(), as_stream[1] if as_stream else None
-        self._framer, self._reader = self.dialect.FRAMER(), self.dialect.reader(self._reply.attempt)
+        self._begin_stream()
         return as_stream is not None or not is_stream or self.dialect.STREAM_TYPE != "text/event-stream"
 
     def _read(self, chunk: bytes) -> None:
@@ -100,7 +100,7 @@ class WholeExchange(Exchange):
             self._broke(error)
         elif not self._review(has_ended or "silent", self._reader.usage):
             if has_ended and self._cut:
-                self._complete(has_ended, self._reader.reason, self._reader.usage)
+                self._close(self._finish_retry(has_ended, self._reader.reason, self._reader.usage))
             elif has_ended:
                 self._answer(200, dumps(self._last))
             elif self._cut:
@@ -128,14 +128,18 @@ class WholeExchange(Exchange):
 
     def _judge(self, choices: list[Choice]) -> None:
         choice, usage = choices[0], self.dialect.usage(self._last)
+        choice = dataclasses.replace(choice, ending=true_ending(choice.ending, usage, self._hidden_limit))
         fill(self._reply, choice)
         if self._review(choice.ending, usage):
             return
         if not self._cut:
             self._answer_as_it_came()
-        elif self._rules.retry == "continue" and (self._parts or self._reply.answer.calls or self._reply.signed):
-            self._complete(choice.ending, choice.reason, usage)
-        else:  # nothing was kept, so this attempt is the reply, with its own id, usage and logprobs
+            return
+        nothing_was_kept = not (self._parts or self._reply.answer.calls)
+        closing = self._finish_retry(choice.ending, choice.reason, usage)
+        if self._rules.editable and (self._reply.answer.trimmed_tokens or not nothing_was_kept):
+            self._close(closing)
+        else:  # this attempt is the whole reply, with its own id, usage and logprobs
             self._answer(200, Body(self._body).changed({(MARKER,): self._marker()}))
 
     def _review(self, ending: Ending, usage: Usage) -> bool:
