@@ -104,16 +104,20 @@ def _join(joint: Joint, text: str, *, ended: bool, prefilled: bool) -> Seam | No
     if not seen:
         return Seam(lead if text[lead:].strip() else 0)
     fresh = Seam(lead) if prefilled else _past_reopened_fence(seen, text, lead)
-    matches = [_Match.of(joint, text, *pair) for pair in dict.fromkeys(_alignments(joint, text, lead, fresh.drop))]
+    fence_line = FENCE_LINE.search(text, 0, LEAD_CHARS) if open_fence(seen) else None
+    places = dict.fromkeys(_alignments(joint, text, lead, fence_line.end() if fence_line else 0))
+    matches = [_Match.of(joint, text, *place) for place in places]
     resumed = max((match for match in matches if match.resumes), key=lambda match: match.length)
-    if not (resumed.complete and resumed.length >= MIN_MATCH_CHARS):
-        if not ended and any(match.undecided for match in matches):
-            return None
-        restated = max(filter(_Match.is_restated, matches), key=lambda match: match.length, default=None)
-        # One more copy followed by new text is the last copy restated. More than that is the repetition resumed.
-        several_copies = resumed.length >= 2 * (joint.told - joint.start) > 0
-        if restated and not (several_copies and resumed.length >= restated.length):
-            return restated.seam()
+    if resumed.length >= MIN_MATCH_CHARS and resumed.complete:
+        # The model has written all the repeats again. Only a restart from the very top can explain more of that.
+        matches = [match for match in matches if match.restarts and match.text_at < resumed.text_at]
+    if not ended and any(match.undecided for match in matches):
+        return None
+    restated = max(filter(_Match.is_restated, matches), key=lambda match: match.length, default=None)
+    # One more copy followed by new text is the last copy restated. More than that is the repetition resumed.
+    several_copies = resumed.length >= 2 * (joint.told - joint.start)
+    if restated and not (several_copies and resumed.length >= restated.length):
+        return restated.seam()
     if resumed.length >= MIN_MATCH_CHARS:
         return resumed.seam()
     return _spaced(seen, text, fresh, prefilled=prefilled)
@@ -155,6 +159,10 @@ class _Match:
         return self.written_at >= self.joint.told
 
     @property
+    def restarts(self) -> bool:
+        return not self.resumes and not self.joint.written[: self.written_at].strip()
+
+    @property
     def complete(self) -> bool:
         return self.written_at + self.length == len(self.joint.written)
 
@@ -168,7 +176,7 @@ class _Match:
             return False
         if end >= len(joint.written[: joint.told].rstrip()) or not self.text[self.text_at + self.length :].strip():
             return True
-        if joint.written[: self.written_at].strip():
+        if not self.restarts:
             return False
         has_preamble = self.text[chatter_length(self.text, amid_answer=True) : self.text_at].strip()
         if end >= len(joint.written[: joint.start].rstrip()) > 0:
