@@ -101,8 +101,12 @@ def _join(joint: Joint, text: str, *, ended: bool, prefilled: bool) -> Seam | No
         return None
     seen = joint.written[: joint.seen]
     lead = 0 if prefilled else chatter_length(text, amid_answer=bool(seen.strip()))
-    if not seen:
-        return Seam(lead if text[lead:].strip() else 0)
+    if lead > LEAD_CHARS // 2:  # no apology is that long
+        lead = 0
+    if not seen.strip():
+        if seen.startswith(text) and not ended:
+            return None
+        return Seam(lead if lead and text[lead:].strip() else _common_length(seen, 0, text))
     fresh = Seam(lead) if prefilled else _past_reopened_fence(seen, text, lead)
     fence_line = FENCE_LINE.search(text, 0, LEAD_CHARS) if open_fence(seen) else None
     places = dict.fromkeys(_alignments(joint, text, lead, fence_line.end() if fence_line else 0))
