@@ -13,6 +13,7 @@ from ..errors import GuardError
 from ..text import printable
 
 COMMANDS = {
+    "run": "run an agent, or any other program, with its model calls guarded",
     "demo": "watch the real DSH recover from a scripted loop, offline",
     "dsh": "install, uninstall or check the guard in DeepSeek Harness",
     "serve": "guard any client through a streaming proxy",

@@ -4,11 +4,12 @@ import argparse
 import dataclasses
 import os
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..errors import SettingsError
+from ..errors import GuardError, SettingsError
 from ..hosts.proxy.settings import ProxySettings
 from ..settings import SWITCH, Settings, from_text
 
@@ -31,7 +32,9 @@ def add_settings(parser: argparse.ArgumentParser, cls: type[Settings], *, skip: 
             group.add_argument(_flag(field.name), action=argparse.BooleanOptionalAction, help=text)
         else:
             default = "" if field.default is None else f"; default {field.default}"
-            group.add_argument(_flag(field.name), metavar="VALUE", help=f"{text} ({kind.expected}{default})")
+            action = "append" if field.name == "upstream" else "store"
+            text = f"{text} ({kind.expected}{default})"
+            group.add_argument(_flag(field.name), action=action, metavar="VALUE", help=text)
 
 
 def load_settings(args: argparse.Namespace, cls: type[S], *, ignore: Collection[str] = ()) -> S:
@@ -40,12 +43,25 @@ def load_settings(args: argparse.Namespace, cls: type[S], *, ignore: Collection[
     for field in dataclasses.fields(cls):
         variable = "LOOP_GUARD_" + field.name.upper()
         if (given := getattr(args, field.name, None)) is not None:
-            values[field.name] = from_text(field, _flag(field.name), str(given))
+            values[field.name] = from_text(
+                field, _flag(field.name), " ".join(given) if isinstance(given, list) else str(given)
+            )
         elif text := os.environ.get(variable):
             values[field.name] = from_text(field, variable, text)
     # One file can serve every command.
     wanted = {field.name for field in dataclasses.fields(cls)}.difference(ignore)
     return cls(**{name: value for name, value in values.items() if name in wanted})
+
+
+@contextmanager
+def proxy_extra() -> Iterator[None]:
+    """Explain an import in the block that fails because the `proxy` extra is not installed."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise GuardError(
+            f'the proxy needs {error.name}: in the project\'s folder, run pip install ".[proxy]"'
+        ) from error
 
 
 def _flag(name: str) -> str:

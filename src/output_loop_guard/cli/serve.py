@@ -3,9 +3,8 @@
 import argparse
 import logging
 
-from ..errors import GuardError
 from ..hosts.proxy.settings import ProxySettings
-from .options import add_settings, load_settings
+from .options import add_settings, load_settings, proxy_extra
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,12 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(args, ProxySettings)
-    try:
+    with proxy_extra():
         from ..hosts.proxy.server import serve
-    except ModuleNotFoundError as error:
-        raise GuardError(
-            f'the proxy needs {error.name}: in the project\'s folder, run pip install ".[proxy]"'
-        ) from error
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("output_loop_guard").setLevel(logging.INFO if settings.verbose else logging.WARNING)
     serve(settings)

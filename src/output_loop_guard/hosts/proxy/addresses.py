@@ -2,18 +2,18 @@
 
 import ipaddress
 import re
+from dataclasses import dataclass
 
 from yarl import URL
 
 from ...errors import SettingsError
+from ..relay import environment_proxy
 
 
 class Target:
     """The configured upstream. A request chooses a path on it, and nothing else."""
 
-    def __init__(self, upstream: str | None) -> None:
-        if upstream is None:
-            raise SettingsError("upstream is required: pass --upstream URL, or set LOOP_GUARD_UPSTREAM")
+    def __init__(self, upstream: str) -> None:
         try:
             self.base = base = URL(upstream.strip())
             valid = base.scheme in ("http", "https") and base.host and base.port
@@ -27,6 +27,17 @@ class Target:
         self._versioned = re.search(r"/v\d[^/]*(/openai)?$", self._prefix) is not None
         self.name = f"{base.origin()}{self._prefix}"
         """Without the query, which may hold a key."""
+
+    def http_proxy(self) -> str | None:
+        """The proxy that the environment names for this upstream, if any."""
+        proxy = environment_proxy(self.base.scheme, self.base.raw_authority)
+        if proxy and not proxy.lower().startswith(("http://", "https://")):
+            # Only the scheme is shown, as the rest may hold a password.
+            raise SettingsError(
+                f"the environment names a {proxy.partition(':')[0]} proxy for {self.base.host}, and only HTTP proxies "
+                f"are supported; set {self.base.scheme.upper()}_PROXY to one, or add the host to NO_PROXY"
+            )
+        return proxy
 
     def url(self, path: str, query: str) -> URL:
         prefix = self._prefix
@@ -44,6 +55,13 @@ class Target:
             query_string=query,
             encoded=True,
         )
+
+
+@dataclass(frozen=True)
+class Route:
+    target: Target
+    key_shape: re.Pattern[str] | None = None
+    """If set, the target is only assumed to be the client's, and gets no request with a key of another shape."""
 
 
 def is_loopback(host: str) -> bool:

@@ -1,4 +1,4 @@
-"""Answers one request: refuses it, passes it through, or guards it."""
+"""Forwards requests to one upstream, and guards those that it can."""
 
 import asyncio
 import logging
@@ -8,12 +8,9 @@ from contextlib import aclosing, suppress
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from yarl import URL
 
 from ...errors import SettingsError
-from ...formats.chat import Chat
-from ...formats.dialect import Failure
-from ...formats.jsonio import dumps
 from ...formats.registry import dialect_for
 from ...wire import Ask, Exchange, Request
 from ...wire.request import is_signed
@@ -25,11 +22,12 @@ from ..relay import (
     EventLoop,
     Faults,
     Relay,
-    environment_proxy,
 )
-from .addresses import Target, host_name, is_loopback
+from .addresses import Target
 from .metrics import Metrics
+from .refusal import Refusal
 from .settings import ProxySettings
+from .websocket import falls_back_to_http, tunnel
 
 _HOP_HEADERS = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
@@ -44,67 +42,62 @@ _WRITE_BYTES = 256 << 10
 logger = logging.getLogger(__name__)
 
 
-class _Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        self.status, self.code, self.message = status, code, message
-
-
 class Handler:
     def __init__(
-        self, settings: ProxySettings, target: Target, session: aiohttp.ClientSession, metrics: Metrics | None = None
+        self, settings: ProxySettings, target: Target, session: aiohttp.ClientSession, metrics: Metrics
     ) -> None:
         self._settings = settings
         self._target = target
         self._session = session
-        self._proxy = environment_proxy(target.base.scheme, target.base.raw_authority)
-        self._check_host = is_loopback(settings.host)
-        self._metrics = metrics or Metrics()
+        self._proxy = target.http_proxy()
+        self._metrics = metrics
         self._relay = Relay(settings, "proxy", self._metrics.trip)
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            # A web page could otherwise reach this port under a name of its own.
-            if self._check_host and not is_loopback(host_name(request.host)):
-                raise _Refusal(403, "bad_host", "this proxy listens on loopback, and answers only to a loopback Host")
-            if request.path == "/healthz":
-                return web.json_response({"status": "ok"})
-            if request.path == "/metrics":
-                return web.Response(
-                    body=generate_latest(self._metrics.registry), headers={"content-type": CONTENT_TYPE_LATEST}
-                )
             with self._metrics.open.track_inprogress():
                 return await self._forward(request)
-        except _Refusal as refusal:
-            return _error(request, refusal.status, refusal.code, refusal.message)
         except SettingsError as error:
-            return _error(request, 400, "bad_header", str(error))
+            raise Refusal(400, "bad_header", str(error)) from error
         except _UPSTREAM_ERRORS as error:
             self._metrics.upstream_errors.inc()
             # The error's own text can hold the URL's query, and so a key.
             reason = getattr(getattr(error, "os_error", None), "strerror", None) or type(error).__name__
             message = f"loop-guard got no answer from {self._target.name}: {reason}"
             logger.warning("%s", message)
-            return _error(request, 502, "upstream_unreachable", message)
+            raise Refusal(502, "upstream_unreachable", message) from error
 
     async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
+        url = self._url(request)
         if request.headers.get("upgrade", "").lower() == "websocket":
-            raise _Refusal(426, "no_websocket", "this proxy does not carry WebSockets; use HTTP streaming")
-        plan = self._relay.plan(request.method, request.path, request.headers)
+            if falls_back_to_http(request):
+                raise Refusal(426, "no_websocket", "a WebSocket would not be guarded; use HTTP streaming")
+            self._metrics.count_unguarded("a WebSocket")
+            return await tunnel(request, url, _end_to_end(request.headers), self._session, self._proxy)
+        plan = self._relay.plan(request.method, url.path, request.headers)
         if plan is None:
+            self._count_passed(request, url)
             await _invite_body(request)
             return await self._pass(request, request.content if request.can_read_body else None)
         body = await self._read_body(request)
-        address = self._target.base.host or ""
-        handed = Request(address=address, path=request.path_qs, headers=request.headers, body=body, relays_padding=True)
+        path = f"{url.path}?{request.query_string}" if request.query_string else url.path
+        handed = Request(address=url.host or "", path=path, headers=request.headers, body=body, relays_padding=True)
         exchange = self._relay.start(plan, handed, self._target.name)
         if exchange is None:
+            self._metrics.count_unguarded("a request of a kind that cannot be guarded")
             return await self._pass(request, body)
-        try:
-            return await self._guard(request, exchange)
-        finally:
-            self._metrics.requests.labels("no" if exchange.unguarded else "yes").inc()
-            if exchange.has_fault:
-                self._metrics.faults.inc()
+        return await self._guard(request, exchange)
+
+    def _url(self, request: web.BaseRequest) -> URL:
+        return self._target.url(request.rel_url.raw_path, request.rel_url.raw_query_string)
+
+    def _count_passed(self, request: web.BaseRequest, url: URL) -> None:
+        if request.method == "POST" and dialect_for(url.path):
+            self._metrics.count_unguarded(
+                "a compressed request" if "content-encoding" in request.headers else "the guard was switched off"
+            )
+        else:
+            self._metrics.requests.labels("no").inc()
 
     async def _read_body(self, request: web.BaseRequest) -> bytes:
         limit = self._settings.max_body_bytes
@@ -117,10 +110,9 @@ class Handler:
                     break
             else:
                 return b"".join(chunks)
-        raise _Refusal(413, "request_too_large", f"the request is larger than max_body_bytes ({limit})")
+        raise Refusal(413, "request_too_large", f"the request is larger than max_body_bytes ({limit})")
 
     async def _pass(self, request: web.BaseRequest, body: object) -> web.StreamResponse:
-        self._metrics.requests.labels("no").inc()
         async with await self._send(request, _end_to_end(request.headers), body, decode=False) as upstream:
             response = web.StreamResponse(status=upstream.status, headers=_end_to_end(upstream.headers))
             return await self._stream(request, response, upstream.content.iter_any())
@@ -131,12 +123,14 @@ class Handler:
         if not signed:
             headers["accept-encoding"] = "identity"
         reply_headers: CIMultiDict[str] = CIMultiDict()
+        streamed = False
 
         async def send(ask: Ask) -> AsyncUpstream:
-            nonlocal headers, reply_headers
+            nonlocal headers, reply_headers, streamed
             upstream = await self._send(request, headers, ask.body, decode=True)
             headers = headers if signed else _end_to_end(headers, FIRST_REQUEST_HEADERS)
             reply_headers = _end_to_end(upstream.headers, BODY_HEADERS)
+            streamed = streamed or upstream.content_type.startswith(exchange.dialect.STREAM_TYPE)
             self._relay.saw_server(self._target.name, upstream.headers)
 
             async def close() -> None:
@@ -144,13 +138,16 @@ class Handler:
 
             return AsyncUpstream(upstream.status, upstream.headers, upstream.content.iter_any(), close)
 
-        async with aclosing(self._relay.apump(exchange, send, _FAULTS, _ASYNCIO)) as chunks:
-            first = await anext(chunks)
-            while not exchange.head:
+        try:
+            async with aclosing(self._relay.apump(exchange, send, _FAULTS, _ASYNCIO)) as chunks:
                 first = await anext(chunks)
-            reply_headers.update(exchange.head.headers)
-            response = web.StreamResponse(status=exchange.head.status, headers=reply_headers)
-            return await self._stream(request, response, chunks, first, exchange)
+                while not exchange.head:
+                    first = await anext(chunks)
+                reply_headers.update(exchange.head.headers)
+                response = web.StreamResponse(status=exchange.head.status, headers=reply_headers)
+                return await self._stream(request, response, chunks, first, exchange)
+        finally:
+            self._metrics.count_exchange(exchange, streamed=streamed)
 
     async def _send(
         self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool
@@ -158,7 +155,7 @@ class Handler:
         """A POST is sent once: the upstream may have read it, and begun to bill, before a connection broke."""
         return await self._session.request(
             request.method,
-            self._target.url(request.rel_url.raw_path, request.rel_url.raw_query_string),
+            self._url(request),
             headers=headers,
             data=body,
             proxy=self._proxy,
@@ -220,8 +217,3 @@ async def _invite_body(request: web.BaseRequest) -> None:
 def _end_to_end(headers: Mapping[str, str], also_drop: frozenset[str] = frozenset()) -> CIMultiDict[str]:
     drop = _HOP_HEADERS | also_drop | set(headers.get("connection", "").lower().replace(" ", "").split(","))
     return CIMultiDict([(name, value) for name, value in headers.items() if name.lower() not in drop])
-
-
-def _error(request: web.BaseRequest, status: int, code: str, message: str) -> web.Response:
-    body = (dialect_for(request.path) or Chat).error(Failure(message=message, code=code, status=status))
-    return web.Response(status=status, body=dumps(body), content_type="application/json")

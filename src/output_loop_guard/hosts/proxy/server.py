@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import signal
+import ssl
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 import aiohttp
@@ -12,8 +13,9 @@ from aiohttp import web
 from yarl import URL
 
 from ...errors import GuardError
-from .addresses import Target
-from .handler import Handler
+from .addresses import Route, Target
+from .metrics import Metrics
+from .router import Router
 from .settings import ProxySettings
 
 MAX_HEADER_BYTES = 64 << 10
@@ -35,19 +37,23 @@ logger.addFilter(_WithoutRequestText())
 
 
 @asynccontextmanager
-async def running(settings: ProxySettings) -> AsyncIterator[str]:
+async def running(
+    settings: ProxySettings,
+    routes: Mapping[str, Route] | None = None,
+    metrics: Metrics | None = None,
+    tls: ssl.SSLContext | bool = True,
+) -> AsyncIterator[str]:
     """Serve inside the block, at the URL that it yields. Open replies get `shutdown_seconds` to end."""
-    target = Target(settings.upstream)
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=settings.upstream_timeout_seconds),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
         max_line_size=MAX_HEADER_BYTES,
         max_field_size=MAX_HEADER_BYTES,
     ) as session:
         server = web.Server(
-            Handler(settings, target, session),
+            Router(settings, routes or _routes(settings), session, metrics or Metrics()),
             handler_cancellation=True,  # a client that leaves closes the upstream
             access_log=None,  # a URL can hold a key
             logger=logger,
@@ -68,6 +74,10 @@ async def running(settings: ProxySettings) -> AsyncIterator[str]:
             await runner.cleanup()
 
 
+def _routes(settings: ProxySettings) -> dict[str, Route]:
+    return {name: Route(Target(url)) for name, url in settings.upstreams.items()}
+
+
 def serve(settings: ProxySettings) -> None:
     async def main() -> None:
         stop = asyncio.Event()
@@ -75,7 +85,8 @@ def serve(settings: ProxySettings) -> None:
             for sign in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(sign, stop.set)
         async with running(settings) as url:
-            print(f"Guarding {Target(settings.upstream).name} at {url}", flush=True)
+            for name, route in _routes(settings).items():
+                print(f"Guarding {route.target.name} at {url}/{name}".rstrip("/"), flush=True)
             await stop.wait()
 
     if sys.platform == "win32":
