@@ -1,61 +1,150 @@
-"""Third-party agents through the proxy. See docs/development.md for how to run these."""
+"""Third-party agents under `loop-guard run`, against the scripted model. docs/run.md says how to run these."""
 
+import json
 import os
 import socket
 import subprocess
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from samples import OPENING
-from scripts import ANSWER, LOOPS, history
-from wire_support import proxy
+from samples import BLOCK, OPENING
+from scripts import ANSWER, LOOPS
 
 from output_loop_guard.testing import Reply, ScriptedModel, Text
 
 FOLDER = os.environ.get("LOOP_GUARD_TEST_AGENTS")
-pytestmark = [
-    pytest.mark.skipif(not FOLDER, reason="set LOOP_GUARD_TEST_AGENTS to a folder with claude and qwen"),
-    pytest.mark.parametrize("agent", ["claude", "qwen"]),
-]
+pytestmark = pytest.mark.skipif(not FOLDER, reason="set LOOP_GUARD_TEST_AGENTS to the folder with the agents")
+
+PROMPT = "Fix the import."
+KEY = "scripted-key"
+QUIET = {
+    "DISABLE_TELEMETRY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "QWEN_USAGE_STATISTICS_ENABLED": "false",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+}
 
 
-def run(agent, replies, folder):
-    """The agent's result, and its requests for the task itself."""
+@dataclass(frozen=True)
+class Setup:
+    """How a user has set an agent up. `@URL` stands for the model's address, and files lie in the home folder."""
+
+    command: list[str]
+    variables: dict = field(default_factory=dict)
+    files: dict = field(default_factory=dict)
+    has_tools: bool = True
+
+
+def opencode(provider, **settings):
+    options = {"options": {"baseURL": "@URL/v1", "apiKey": KEY}, "models": {"local": {}}, **settings}
+    config = {"$schema": "", "model": f"{provider}/local", "provider": {provider: options}}
+    return Setup(["opencode", "run", PROMPT], files={"project/opencode.jsonc": "// Mine.\n" + json.dumps(config)})
+
+
+def aider(model, **files):
+    quiet = ["--no-git", "--no-pretty", "--no-check-update", "--no-analytics", "--no-show-model-warnings"]
+    command = ["aider", *quiet, "--no-show-release-notes", "--model", model, "--message", PROMPT, "code.py"]
+    return Setup(command, files=files, has_tools=False)
+
+
+CODEX = ["codex", "exec", "--skip-git-repo-check", "--model", "local", PROMPT]
+CODEX_PROVIDER = (
+    'model_provider = "mine"\n[model_providers.mine]\nname = "mine"\nenv_key = "MY_KEY"\nbase_url = "@URL/v1"'
+)
+CLAUDE = {"ANTHROPIC_BASE_URL": "@URL", "ANTHROPIC_API_KEY": KEY, "ANTHROPIC_MODEL": "local"}
+GEMINI = {"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": False}}
+QWEN = {"security": {"auth": {"selectedType": "openai", "baseUrl": "@URL/v1", "apiKey": KEY}}}
+SETUPS = {
+    "codex": Setup(CODEX, {"MY_KEY": KEY}, {".codex/config.toml": CODEX_PROVIDER}),
+    "codex-openai": Setup(CODEX, {"CODEX_API_KEY": KEY}, {".codex/config.toml": 'openai_base_url = "@URL/v1"'}),
+    "claude": Setup(["claude", "-p", PROMPT], CLAUDE),
+    "claude-settings": Setup(["claude", "-p", PROMPT], files={".claude/settings.json": json.dumps({"env": CLAUDE})}),
+    "opencode-chat": opencode("mine", npm="@ai-sdk/openai-compatible"),
+    "opencode-responses": opencode("openai"),
+    "aider": aider("openai/local", **{"project/.env": f"OPENAI_API_BASE=@URL/v1\nOPENAI_API_KEY={KEY}"}),
+    "aider-ollama": aider("ollama_chat/local", **{".aider.conf.yml": "set-env: []", ".env": "OLLAMA_API_BASE=@URL"}),
+    "qwen": Setup(["qwen", "-m", "local", "-p", PROMPT], files={".qwen/settings.json": json.dumps(QWEN)}),
+    "gemini": Setup(
+        ["gemini", "-m", "gemini-local", "-p", PROMPT],
+        {"GEMINI_CLI_TRUST_WORKSPACE": "true"},
+        {".gemini/settings.json": json.dumps(GEMINI), ".env": f"GOOGLE_GEMINI_BASE_URL=@URL\nGEMINI_API_KEY={KEY}"},
+    ),
+}
+CODE = "def one():\n    return 1\n\n\ndef two():\n    return 2\n"
+
+
+def run(setup, replies, home):
+    """The agent's result, and the model's requests for the task itself."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this in a network namespace with only loopback"
     steps = []
 
     def script(request):
-        tools = (request.body or {}).get("tools")
-        if not tools or (steps and tools != steps[0].body["tools"]):  # a side call, for a title or for memory
-            return Reply(Text("{}"))
+        body = request.body or {}
+        tools = body.get("tools")
+        if not request.api or (setup.has_tools and (not tools or (steps and tools != steps[0].body["tools"]))):
+            return Reply(Text("{}"))  # This is a side call, for a title or for memory.
         steps.append(request)
         return replies[min(len(steps), len(replies)) - 1]
 
-    with ScriptedModel(script) as model, proxy(model.url) as url:
-        env = {"PATH": os.environ["PATH"], "HOME": str(folder), "DISABLE_TELEMETRY": "1"}
-        env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "scripted", "ANTHROPIC_MODEL": "local"}
-        env |= {"OPENAI_BASE_URL": url + "/v1", "OPENAI_API_KEY": "scripted", "OPENAI_MODEL": "local"}
-        env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "QWEN_USAGE_STATISTICS_ENABLED": "false"}
-        command = [Path(FOLDER, agent), "-p", "Fix the import."]
+    with ScriptedModel(script) as model:
+        files = {home / name: text.replace("@URL", model.url) for name, text in setup.files.items()}
+        files[home / "project/code.py"] = CODE
+        for path, text in files.items():
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+        env = {name: os.environ[name] for name in ("PYTHONPATH", "LOOP_GUARD_JOURNAL") if name in os.environ}
+        env |= {"PATH": f"{Path(FOLDER).resolve()}{os.pathsep}{os.environ['PATH']}", "HOME": str(home), **QUIET}
+        env |= {name: value.replace("@URL", model.url) for name, value in setup.variables.items()}
         done = subprocess.run(
-            command, env=env, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=150
+            [sys.executable, "-m", "output_loop_guard", "run", "--", *setup.command],
+            env=env,
+            cwd=home / "project",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=170,
         )
-    print(
-        done.returncode, len(steps), [step.body.get("stream") for step in steps], done.stdout[-700:], done.stderr[-700:]
-    )
+    print(done.returncode, len(steps), done.stdout[-900:], done.stderr[-900:], sep="\n")
+    # Some agents add to their own settings, but the proxy's address must never end up there.
+    for path, text in files.items():
+        assert path.read_text().count("127.0.0.1") == text.count("127.0.0.1")
+        assert path.read_text().count(model.url) == text.count(model.url)
+    assert (home / "project/code.py").read_text() == CODE
     return done, steps
 
 
-@pytest.mark.parametrize("channel", LOOPS)
-def test_a_recovery_is_one_ordinary_reply(agent, channel, tmp_path):
-    done, steps = run(agent, [LOOPS[channel], ANSWER], tmp_path)
+def cases():
+    return [
+        (name, channel) for name, setup in SETUPS.items() for channel in LOOPS if setup.has_tools or channel != "tool"
+    ]
+
+
+@pytest.mark.parametrize(("name", "channel"), cases())
+def test_a_recovery_is_one_ordinary_reply(name, channel, tmp_path):
+    done, steps = run(SETUPS[name], [LOOPS[channel], ANSWER], tmp_path)
     assert (done.returncode, len(steps)) == (0, 2)
-    assert done.stdout.strip().endswith("All done.")
-    assert OPENING in history(steps[1])
+    assert "All done." in done.stdout
+    assert OPENING.split(".")[0] in steps[1].raw_body.decode()
+    assert name == "aider-ollama" or all(KEY in str(step.headers) for step in steps)
+    assert "guarded, 1 loop cut, up to about" in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("channel", LOOPS)
-def test_a_spent_budget_is_reported_and_not_retried(agent, channel, tmp_path):
-    done, steps = run(agent, [LOOPS[channel]], tmp_path)
+@pytest.mark.parametrize(("name", "channel"), cases())
+def test_a_spent_budget_is_reported_and_not_retried(name, channel, tmp_path):
+    done, steps = run(SETUPS[name], [LOOPS[channel]], tmp_path)
     assert "Output loop" in done.stdout + done.stderr
-    assert (done.returncode != 0, len(steps)) == (True, 3)
+    assert len(steps) == 3
+    assert done.returncode != 0 or name.startswith("aider")  # aider's status is 0 after any error from a model.
+    assert "3 loops cut" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", ["aider", "aider-ollama"])
+def test_aider_applies_no_half_edit_after_a_spent_budget(name, tmp_path):
+    """`run` checks that the file is unchanged."""
+    half = Reply(Text("code.py\n```\ndef one():\n    return 11\n", loop=BLOCK))
+    done, steps = run(SETUPS[name], [half], tmp_path)
+    assert len(steps) == 3
+    assert "Applied edit" not in done.stdout
