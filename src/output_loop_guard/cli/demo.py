@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import journal
 from ..errors import GuardError
-from ..hosts.dsh import ROW_ID
+from ..hosts import journal
 from ..hosts.dsh.patch import dsh_patch
 from ..hosts.dsh.runtime import offline_environment, offline_patch
 from ..testing import Reasoning, Reply, ScriptedModel, Text
@@ -45,11 +44,7 @@ def run(args: argparse.Namespace) -> int:
         closed = model.requests[0].done.wait(5) and model.requests[0].disconnected
 
     streamed = "".join(_streamed(result.events))
-    notices = [
-        event["data"]["content"][0]["text"]
-        for event in _events(result.events, "user/message")
-        if event["data"]["source"]["kind"] == ROW_ID
-    ]
+    notices = [retry.turns[-1].text for retry in model.requests[1:]]
     print("STREAM ", streamed.strip().replace("\n", "\n        "), end="\n\n")
     for trip in trips:
         print(f"CUT     {trip['signal']}, after {trip['copies']} copies; the first {trip['keep']} characters are kept")
@@ -68,13 +63,9 @@ def run(args: argparse.Namespace) -> int:
     return int(not all(happened.values()))
 
 
-def _events(events: list[Any], kind: str) -> list[Any]:
-    return [event for event in events if event["type"] == kind]
-
-
 def _streamed(events: list[Any]) -> Iterator[str]:
     """The reasoning as DSH received it, before the cut."""
-    for event in _events(events, "assistant/message"):
-        for record in event["data"]["stream"]:
+    for event in events:
+        for record in event["data"]["stream"] if event["type"] == "assistant/message" else ():
             if record["type"] == "reasoning-chunks":
                 yield from record["texts"]

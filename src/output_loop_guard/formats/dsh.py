@@ -16,14 +16,15 @@ GUARD_SOURCE = "output-loop-guard"
 """The `source.kind` of the guard's own notices."""
 REMINDER_SOURCE = "repeat-tool-reminder"
 """The `source.kind` of the reminder that DSH itself gives after equal calls in a row."""
+GOAL_SOURCE = "goal"
+"""The `source.kind` of the message that starts each round of a goal."""
+HUMAN_SOURCES = ("user", "user-question-reply")
 ERROR_CODE = "OUTPUT_LOOP"
 """The code of the error with which the guard ends a turn."""
 
 CHANNELS: Mapping[str, Channel] = {"text": "text", "reasoning": "reasoning", "tool-call": "tool"}
 """The channel of each type of block that a model writes."""
 BLOCK_TYPES: Mapping[Channel, str] = {channel: kind for kind, channel in CHANNELS.items()}
-
-_HUMAN_SOURCES = ("user", "user-question-reply")
 
 
 def source_of(message: Json) -> str:
@@ -36,23 +37,26 @@ def read_message(message: Json, role: str | None = None) -> Iterator[Entry]:
     role = role or message.get("role")
     content = message.get("content") or []
     if role == "assistant":
-        yield from (read_block(block) for block in content if block["type"] in CHANNELS)
+        signatures = _signatures(message)
+        for position, block in enumerate(content):
+            if block["type"] in CHANNELS:
+                yield read_block(block, signatures.get(position, ""))
     elif role == "tool" or source_of(message) == "tool":
         # Old logs wrap the result in a `tool-result` block.
         for result in [block for block in content if block["type"] == "tool-result"] or [message]:
             call_id = result.get("toolCallId") or result.get("callId") or ""
             yield ToolResult(_text_of(result.get("content") or []), call_id, result.get("isError"))
-    elif role == "user" and source_of(message) in _HUMAN_SOURCES:
+    elif role == "user" and source_of(message) in HUMAN_SOURCES:
         yield Human(_text_of(content))
     else:
         yield Aside(_text_of(content))
 
 
-def read_block(block: Json) -> Output:
+def read_block(block: Json, signature: str = "") -> Output:
     """Read a block whose type is in `CHANNELS`."""
     if block["type"] == "tool-call":
         return Output("tool", block.get("arguments") or "", block.get("name") or "", block.get("id") or "")
-    return Output(CHANNELS[block["type"]], block.get("text") or "")
+    return Output(CHANNELS[block["type"]], block.get("text") or "", signature=signature)
 
 
 def read_delta(chunk: Json) -> Output:
@@ -84,6 +88,27 @@ def write_delta(index: int, piece: Output) -> Json:
         call = {"id": piece.call_id, "name": piece.name, "argumentsDelta": piece.text}
         return {"type": "tool-call-delta", "index": index, **call}
     return {"type": f"{BLOCK_TYPES[piece.channel]}-delta", "index": index, "text": piece.text}
+
+
+def write_notice(text: str, summary: str) -> Json:
+    """A message from the guard to the model, but for its `id`. The web UI shows `summary` under Trajectory."""
+    source = {"kind": GUARD_SOURCE, "form": "notice", "summary": summary}
+    return {"role": "user", "content": [{"type": "text", "text": text}], "source": source}
+
+
+def write_reply(reasoning: str, text: str, provider: str, model: str) -> Json:
+    """A message of the model's, but for its `id`."""
+    content = [write_block(output) for output in (Output("reasoning", reasoning), Output("text", text)) if output.text]
+    return {"role": "assistant", "content": content, "source": {"kind": "model", "provider": provider, "model": model}}
+
+
+def _signatures(message: Json) -> dict[int, str]:
+    """The signatures on a reply's reasoning, by the position of their block."""
+    replay = (message.get("source") or {}).get("replayState") or {}
+    if (replay.get("response") or {}).get("api") == "openai-completions":
+        return {}  # there the field holds the name under which reasoning is sent back
+    entries = enumerate(replay.get("blocks") or ())
+    return {position: entry.get("signature") or entry.get("thinkingSignature") or "" for position, entry in entries}
 
 
 def _text_of(content: list[Json]) -> str:

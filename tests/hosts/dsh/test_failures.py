@@ -7,7 +7,7 @@ import time
 
 import psutil
 import pytest
-from dsh_support import guard_children, with_title
+from dsh_support import guard_children, stderr_of, with_title
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import BLOCK, prose
@@ -20,10 +20,6 @@ from output_loop_guard.testing import Raw, Reply, ScriptedModel, Text
 from output_loop_guard.testing.render import messages_events
 
 LOOP = LOOPS["reasoning"]
-
-
-def stderr_of(harness):
-    return "\n".join(harness.client._stderr_lines)
 
 
 def configured(dsh, **config):
@@ -50,7 +46,7 @@ def test_a_child_lost_in_mid_stream_is_replaced(dsh, sign, said):
         return ANSWER if request.index else Raw(events())
 
     with ScriptedModel(script) as model, dsh.sdk(model) as harness:
-        assert harness.run("Go.").final_response == "All done."
+        assert harness.run("Go.").final_response.endswith(BLOCK + "All done.")
         assert said in stderr_of(harness)
         assert "guarding again" in stderr_of(harness)
         children = lost + guard_children()
@@ -62,8 +58,8 @@ def test_a_child_lost_in_mid_stream_is_replaced(dsh, sign, said):
 def test_a_missing_child_is_reported_and_picked_up_later(dsh):
     program = dsh.home / "later"
     _, row = configured(dsh, command=[str(program), *own_command()[1:]])
-    with ScriptedModel([Reply(Text(BLOCK * 80)), LOOP, ANSWER]) as model, dsh.sdk(model, row) as harness:
-        assert harness.run("Go.").final_response == BLOCK * 80
+    with ScriptedModel([Reply(Text(BLOCK * 200)), LOOP, ANSWER]) as model, dsh.sdk(model, row) as harness:
+        assert harness.run("Go.").final_response == BLOCK * 200
         assert stderr_of(harness).count("could not start") == 1
         program.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
         program.chmod(0o755)
@@ -88,8 +84,8 @@ def test_headless_finishes_with_a_broken_guard(dsh, config, said):
 
 
 def test_disabled_starts_no_child(dsh):
-    with ScriptedModel([Reply(Text(BLOCK * 80))]) as model, dsh.sdk(model, enabled=False) as harness:
-        assert harness.run("Go.").final_response == BLOCK * 80
+    with ScriptedModel([Reply(Text(BLOCK * 200))]) as model, dsh.sdk(model, enabled=False) as harness:
+        assert harness.run("Go.").final_response == BLOCK * 200
         assert guard_children() == []
 
 
@@ -115,32 +111,26 @@ def test_a_module_in_the_project_is_not_imported(dsh):
         assert harness.run("Go.").final_response == "All done."
 
 
-_words = st.sampled_from(
-    [
-        "op",
-        "hello",
-        "feed",
-        "close",
-        "stream",
-        "open",
-        "chunks",
-        "session",
-        "messages",
-        "type",
-        "index",
-        "text",
-        "text-delta",
-        "config",
-        "protocol",
-    ]
-)
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_a_child_lost_during_a_retry_makes_dsh_call_again(dsh):
+    def script(request):
+        if request.index == 1:
+            guard_children()[0].kill()
+        return [LOOPS["text"], Reply(Text("The rest.")), ANSWER][request.index]
+
+    with ScriptedModel(script) as model, dsh.sdk(model) as harness:
+        assert harness.run("Go.").final_response == "All done."
+    assert model.requests[2].body == model.requests[0].body
+
+
+_KEYS = ("call", "session", "request", "turn", "messages", "chunks", "config", "protocol", "type", "index", "text")
+_OPS = ("hello", "open", "feed", "close", "status", "forget")
+_words = st.sampled_from([*_KEYS, *_OPS, "text-delta"])
 _values = st.recursive(
     st.none() | st.integers(0, 2) | _words | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_words, inner, max_size=5),
 )
-_requests = st.fixed_dictionaries(
-    {"op": _words, "stream": st.just(1)}, optional=dict.fromkeys(("open", "chunks", "config"), _values)
-)
+_requests = st.fixed_dictionaries({"op": st.sampled_from(_OPS)}, optional=dict.fromkeys(_KEYS, _values))
 
 
 @given(
@@ -150,6 +140,7 @@ def test_the_child_answers_any_line_and_still_works(lines):
     child = Child()
     for line in lines:
         assert isinstance(json.loads(json.dumps(child.answer(line))), dict)
-    chunk = {"type": "text-delta", "index": 0, "text": BLOCK * 99}
-    request = {"op": "feed", "stream": 9, "open": {"session": "new", "messages": []}, "chunks": [chunk]}
-    assert child.answer(json.dumps(request).encode())["cut"]["chunks"][0]["block"]["text"] == BLOCK
+    opening = {"op": "open", "call": 9, "session": "new", "request": {}, "turn": "t", "messages": []}
+    feed = {"op": "feed", "call": 9, "chunks": [{"type": "reasoning-delta", "index": 0, "text": BLOCK * 99}]}
+    _, orders = (child.answer(json.dumps(request).encode()) for request in (opening, feed))
+    assert orders["chunks"][0]["block"] == {"type": "reasoning", "text": BLOCK}

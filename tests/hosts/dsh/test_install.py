@@ -64,6 +64,7 @@ def test_install_is_idempotent_and_uninstall_undoes_it(dsh, capsys):
     assert "already installed" in capsys.readouterr().out
     assert main(["dsh", "uninstall"]) == main(["dsh", "uninstall"]) == 0
     assert files(dsh.home) == before
+    assert "cordis.patch.yml still has your config row" in capsys.readouterr().out
     with ScriptedModel(with_title(ANSWER)) as model:
         assert dsh.headless(model).returncode == 0
 
@@ -111,6 +112,27 @@ def test_doctor_names_the_fault_and_its_remedy(dsh, path, content, said, capsys,
     assert said in out
     assert "remedy:" in out
     assert not journal_path.exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "status", "said"),
+    [
+        ("cordis.patch.yml", "[]", 0, "a test loop trips"),
+        ("cordis.patch.yml", "- {id: output-loop-guard, config: {command: gone-python}}", 1, "does not answer"),
+        ("cordis.patch.yml", "- {id: output-loop-guard, disabled: true}", 1, "switched off"),
+        ("package.json", '{"dsh": {"profile": {"bundles": []}}}', 1, "not composed"),
+    ],
+)
+def test_doctor_checks_the_child_with_no_dsh_to_ask(dsh, path, content, status, said, capsys, monkeypatch):
+    profile = dsh.home / "profiles/desktop"
+    profile.mkdir(parents=True)
+    (profile / "package.json").write_text('{"dsh": {"profile": {"bundles": []}}}')
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setitem(sys.modules, "deepseek_harness_runtime", None)
+    main(["dsh", "install"])
+    (profile / path).write_text(content)
+    assert main(["dsh", "doctor"]) == status
+    assert said in capsys.readouterr().out
 
 
 @pytest.mark.skipif(not (shutil.which("pnpm") and shutil.which("git")), reason="needs pnpm and git")

@@ -1,34 +1,52 @@
 """The process that DSH starts. It answers each JSON line on stdin with one on stdout, until stdin ends.
 
-`hello` brings the row's config. `feed` brings chunks of a stream (the first also `open`), and may be
-answered with a `cut`. `close` says how a stream ended.
+A request's `op` is one of these:
+
+    hello    brings the row's config
+    open     starts a model call, and brings the messages that are new since the agent's last one
+    feed     brings chunks of a call
+    close    says that a call is over
+    status   asks for the text of `/loop-guard`
+    forget   says that DSH has let go of an agent
+
+`open` and `feed` are answered with `Orders`. Any request may be answered with an `error`.
 """
 
 import json
 import logging
 import signal
 import sys
-from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from ... import journal
-from ...conversation import MAX_CHARS, MAX_MESSAGES
+from ...core.trip import Trip
 from ...errors import GuardError, SettingsError
-from ...recovery import Recovery
+from ...formats.dsh import Json
 from ...settings import Settings
-from .stream import Json, Stream
+from .. import journal
+from . import report
+from .agent import Agent
+from .call import ModelCall
+from .orders import Orders
+from .route import Route
 
-PROTOCOL = 1
-MAX_AGENTS = 1024
-"""The least recently used agent's budget is forgotten past this."""
+PROTOCOL = 2
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class _Agent:
-    recovery: Recovery
-    last_human_message: str | None = None
+@dataclass(frozen=True, slots=True)
+class _OpenCall:
+    session: str
+    agent: Agent
+    call: ModelCall
+
+
+@dataclass(frozen=True, slots=True)
+class _Unrecorded:
+    trip: Trip
+    session: str
+    model: str
 
 
 def row_settings(config: object) -> Settings:
@@ -44,15 +62,23 @@ def row_settings(config: object) -> Settings:
 class Child:
     def __init__(self) -> None:
         self._settings = Settings()
-        self._agents: OrderedDict[str, _Agent] = OrderedDict()
-        self._streams: dict[int, Stream] = {}
-        self._fed: Stream | None = None
+        self._agents: dict[str, Agent] = {}
+        self._calls: dict[int, _OpenCall] = {}
+        self._unrecorded: list[_Unrecorded] = []
+        self._handlers: dict[str, Callable[[Json], Mapping[str, object]]] = {
+            "hello": self._hello,
+            "open": self._open,
+            "feed": self._feed,
+            "close": self._close,
+            "status": self._status,
+            "forget": self._forget,
+        }
 
-    def answer(self, line: bytes) -> Json:
+    def answer(self, line: bytes) -> Mapping[str, object]:
         """Never raises: the shim lets the stream through on an error, and reports it."""
         try:
             request = json.loads(line)
-            return {"hello": self._hello, "feed": self._feed, "close": self._close}[request["op"]](request)
+            return self._handlers[request["op"]](request)
         except GuardError as error:
             return {"error": str(error)}
         except Exception as error:
@@ -61,10 +87,9 @@ class Child:
 
     def record_trips(self) -> None:
         """Called after the answer is sent, so that a slow disk never delays a cut."""
-        while self._fed and self._fed.decisions:
-            decision = self._fed.decisions.pop(0)
-            logger.info("%s: %s", decision.action, decision.loop.describe())
-            journal.record(self._settings, decision, host="dsh", model=self._fed.model, session=self._fed.session)
+        entries, self._unrecorded = self._unrecorded, []
+        for entry in entries:
+            journal.record(self._settings, entry.trip, host="dsh", model=entry.model, session=entry.session)
 
     def _hello(self, request: Json) -> Json:
         if request["protocol"] != PROTOCOL:
@@ -72,41 +97,62 @@ class Child:
         self._settings = row_settings(request["config"])
         logger.setLevel(logging.INFO if self._settings.verbose else logging.WARNING)
         logger.info("guarding with %s", self._settings)
-        return {"limits": {role: {"chars": chars, "messages": MAX_MESSAGES} for role, chars in MAX_CHARS.items()}}
+        return {"ready": True}
 
-    def _feed(self, request: Json) -> Json:
-        if opened := request.get("open"):
-            self._streams[request["stream"]] = Stream(self._recovery(opened), opened)
-        self._fed = stream = self._streams[request["stream"]]
-        cut = stream.feed(request["chunks"])
-        if cut and cut["then"] == "fail":
-            stream.recovery.human_spoke()  # the turn is over, and whoever starts the next has seen the error
-        return {"cut": cut}
+    def _open(self, request: Json) -> Orders:
+        session, route = request["session"], Route.from_request(request["request"])
+        agent = self._agent(session)
+        if request.get("purpose"):
+            self._calls[request["call"]] = _OpenCall(session, agent, agent.summary_call(route))
+            return {}
+        verdict = agent.before_step(request["turn"], request["messages"])
+        opened = self._calls[request["call"]] = _OpenCall(session, agent, agent.step_call(route))
+        return self._with_trips(verdict.orders, opened, filter(None, [verdict.trip]))
+
+    def _feed(self, request: Json) -> Orders:
+        opened = self._calls.pop(request["call"])  # after a fault the shim says no more about this call
+        call = opened.call
+        known = len(call.reply.trips)
+        orders = call.feed(request["chunks"])
+        self._calls[request["call"]] = opened
+        if call.failure:
+            opened.agent.fail_turn(call.failure)
+        return self._with_trips(orders, opened, call.reply.trips[known:])
 
     def _close(self, request: Json) -> Json:
-        stream = self._streams.pop(request["stream"], None)
-        if stream and not stream.looped:
-            if request.get("finish") == "stop":
-                stream.recovery.reset()
-            elif request.get("finish") == "tool-calls":
-                stream.recovery.healthy_step()
+        self._calls.pop(request["call"], None)
         return {}
 
-    def _recovery(self, opened: Json) -> Recovery:
-        agent = self._agents.pop(opened["session"], None) or _Agent(Recovery(self._settings))
-        self._agents[opened["session"]] = agent
-        if len(self._agents) > MAX_AGENTS:
-            self._agents.popitem(last=False)
-        human = next((message_id for role, message_id, _ in opened["messages"] if role == "user"), None)
-        if human not in (None, agent.last_human_message):
-            agent.last_human_message = human
-            agent.recovery.human_spoke()
-        return agent.recovery
+    def _status(self, request: Json) -> Json:
+        agent = self._agents.get(request["session"]) or Agent(self._settings)
+        return {"text": report.status(self._settings, agent.trip_count, agent.recent_trips)}
+
+    def _forget(self, request: Json) -> Json:
+        self._agents.pop(request["session"], None)
+        return {}
+
+    def _agent(self, session: str) -> Agent:
+        if session not in self._agents:
+            self._agents[session] = Agent(self._settings)
+        return self._agents[session]
+
+    def _with_trips(self, orders: Orders, opened: _OpenCall, trips: Iterable[Trip]) -> Orders:
+        for trip in trips:
+            opened.agent.note(trip)
+            self._unrecorded.append(_Unrecorded(trip, opened.session, opened.call.route.model))
+            orders.setdefault("trips", []).append(report.shown(trip))
+        return orders
+
+
+def _is_no_trip(record: logging.LogRecord) -> bool:
+    """The shim prints the line for a trip, since only it knows what else DSH is writing to stderr just then."""
+    return not any(isinstance(argument, Trip) for argument in record.args or ())
 
 
 def serve() -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for DSH, which then closes our input
     logging.basicConfig(format="output-loop-guard: %(message)s")
+    journal.logger.addFilter(_is_no_trip)
     child = Child()
     for line in sys.stdin.buffer:
         sys.stdout.buffer.write(json.dumps(child.answer(line)).encode() + b"\n")

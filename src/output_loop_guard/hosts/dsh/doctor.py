@@ -5,19 +5,21 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...errors import GuardError
-from . import BUNDLE_DIR, ROW_ID
+from . import BUNDLE_DIR, BUNDLE_NAME, ROW_ID
 from .child import PROTOCOL, row_settings
-from .profile import Expression, Profile, parse_rows
+from .profile import Expression, Profile, own_rows, parse_rows
 from .runtime import compose, find_dsh
 
 _TEST_LOOP = "Let me check the file again.\nOK, writing it now.\n"
 
 
-class Check(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Check:
     what: str
     remedy: str | None = None
     """Set if the check failed."""
@@ -33,19 +35,16 @@ def examine(profile: Profile) -> Iterator[Check]:
         yield Check("another guard is installed", conflict)
         return
     dsh = find_dsh()
-    if dsh is None:
-        yield Check("there is no dsh to ask", "put dsh on PATH, or install this package with its dsh extra")
-        return
     try:
-        composed = compose(dsh, profile.home, profile.name)
+        composed = compose(dsh, profile.home, profile.name) if dsh else None
+        row = _composed_row(composed.stdout) if composed else _row_from_files(profile)
     except GuardError as error:
         yield Check(str(error), "repair that file; a patch file with no rows must hold `[]`")
         return
-    row = next((row for row in parse_rows(composed.stdout) if row.get("id") == ROW_ID), None)
     if row is None:
         yield Check("the row is not composed", reinstall)
         return
-    if any(ROW_ID in line and "mismatch" in line for line in composed.stderr.splitlines()):
+    if composed and any(ROW_ID in line and "mismatch" in line for line in composed.stderr.splitlines()):
         yield Check("DSH skips your override row", "remove its `name`, or set it to dsh-output-loop-guard")
         return
     config = row.get("config") or {}
@@ -59,7 +58,8 @@ def examine(profile: Profile) -> Iterator[Check]:
     if row.get("disabled") is True or not settings.enabled:
         yield Check("the row is switched off", "remove `disabled: true` or `enabled: false` from your cordis.patch.yml")
         return
-    yield Check("the row is composed" + " (dry run: loops are recorded, not cut)" * settings.dry_run)
+    found = "the row is composed" if dsh else "the row is in the profile's files; there is no dsh on PATH to confirm it"
+    yield Check(found + " (dry run: loops are recorded, not cut)" * settings.dry_run)
     if profile.holder() == "copy" and not all(
         (copy := profile.bundle_dir / path.name).exists() and copy.read_bytes() == path.read_bytes()
         for path in BUNDLE_DIR.iterdir()
@@ -67,6 +67,21 @@ def examine(profile: Profile) -> Iterator[Check]:
         yield Check("the installed plugin is damaged, or from another version", reinstall)
         return
     yield from _try_child(_command(profile, config), config, reinstall)
+
+
+def _composed_row(dump: str) -> dict[str, Any] | None:
+    return next((row for row in parse_rows(dump) if row.get("id") == ROW_ID), None)
+
+
+def _row_from_files(profile: Profile) -> dict[str, Any] | None:
+    """The row as DSH should compose it. Desktop, for one, puts no `dsh` on PATH that could be asked."""
+    if BUNDLE_NAME not in profile.manifest()["dsh"]["profile"]["bundles"] or profile.holder() == "nothing":
+        return None
+    row: dict[str, Any] = {}
+    for path in profile.patch_paths():
+        for override in own_rows(path):
+            row |= override if override.get("name", BUNDLE_NAME) == BUNDLE_NAME else {}
+    return row
 
 
 def _command(profile: Profile, config: dict[str, Any]) -> list[str]:
@@ -85,7 +100,8 @@ def _try_child(command: list[str], config: dict[str, Any], reinstall: str) -> It
         journal = Path(folder, "trips.jsonl")
         requests = [
             {"op": "hello", "protocol": PROTOCOL, "config": config | {"journal": str(journal)}},
-            {"op": "feed", "stream": 1, "open": {"session": "doctor", "messages": []}, "chunks": [chunk]},
+            {"op": "open", "call": 1, "session": "doctor", "request": {}, "turn": "", "messages": []},
+            {"op": "feed", "call": 1, "chunks": [chunk]},
         ]
         try:
             result = subprocess.run(
@@ -95,7 +111,7 @@ def _try_child(command: list[str], config: dict[str, Any], reinstall: str) -> It
                 capture_output=True,
                 timeout=10,
             )
-            answered = result.stdout.startswith(b'{"limits"')
+            answered = result.stdout.startswith(b'{"ready"')
             problem = "" if answered else (result.stdout + result.stderr).decode(errors="replace")[-300:] or "no output"
         except (OSError, subprocess.TimeoutExpired) as error:
             problem = str(error)

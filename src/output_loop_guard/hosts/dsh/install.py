@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ...errors import GuardError
-from . import BUNDLE_DIR, BUNDLE_NAME, own_command
-from .profile import Profile, select_profiles
+from . import BUNDLE_DIR, BUNDLE_NAME, ROW_ID, own_command
+from .profile import Profile, own_rows, select_profiles
 from .runtime import SHIPPED_PROFILES, compose, find_dsh
 
 
@@ -59,6 +59,20 @@ def uninstall(home: Path, names: Sequence[str]) -> Iterator[str]:
         if holder == "copy":
             shutil.rmtree(profile.bundle_dir)
         yield f"{profile.name}: {'removed' if changed or holder == 'copy' else 'not installed'}"
+    yield from _rows_left_behind(profiles)
+
+
+def _rows_left_behind(profiles: Sequence[Profile]) -> Iterator[str]:
+    paths = (path for profile in profiles if profile.holder() == "nothing" for path in profile.patch_paths())
+    for path in dict.fromkeys(paths):
+        try:
+            if own_rows(path):
+                yield (
+                    f"{path} still has your config row, `id: {ROW_ID}`. Delete it unless a profile still has the "
+                    "guard. If it is the only row, leave `[]` in the file, or DSH will not start."
+                )
+        except GuardError as error:
+            yield str(error)
 
 
 def bundle_files() -> dict[str, bytes]:

@@ -50,6 +50,11 @@ class Profile:
     def bundle_dir(self) -> Path:
         return self.manifest_path.parent / "node_modules" / BUNDLE_NAME
 
+    def patch_paths(self) -> list[Path]:
+        """The user's patch files that apply to this profile. A later one overrides an earlier one."""
+        paths = (self.manifest_path.with_name("cordis.patch.yml"), self.home / "cordis.patch.yml")
+        return [path for path in paths if path.exists()]
+
     def manifest(self) -> dict[str, Any]:
         manifest = _read_json(self.manifest_path)
         try:
@@ -77,8 +82,8 @@ class Profile:
                 f"`dsh plugin --profile {self.name} remove {BUNDLE_NAME}` (if you copied it in, delete "
                 f"{self.bundle_dir}), then `loop-guard dsh install`. Your config row keeps working."
             )
-        for path in (self.manifest_path.with_name("cordis.patch.yml"), self.home / "cordis.patch.yml"):
-            if path.exists() and _inserts_guard(path):
+        for path in self.patch_paths():
+            if _inserts_guard(path):
                 return (
                     f"{path} inserts a loop guard, probably the JavaScript plugin. To switch, replace that insert "
                     f"with `- id: {ROW_ID}` and its `config`, then run `loop-guard dsh install`."
@@ -92,12 +97,20 @@ def select_profiles(home: Path, names: Sequence[str]) -> list[Profile]:
     return [Profile(home, name) for name in names]
 
 
-def _inserts_guard(path: Path) -> bool:
+def own_rows(path: Path) -> list[dict[str, Any]]:
+    """The rows of a patch file that configure the guard."""
+    return [row for row in _read_rows(path) if row.get("id") == ROW_ID]
+
+
+def _read_rows(path: Path) -> list[dict[str, Any]]:
     try:
-        rows = parse_rows(_read(path))
+        return parse_rows(_read(path))
     except (yaml.YAMLError, RecursionError) as error:
         raise GuardError(f"{path} is not valid YAML, so DSH cannot start: {error}") from error
-    inserted = [new for row in rows if isinstance(row.get("insert"), list) for new in row["insert"]]
+
+
+def _inserts_guard(path: Path) -> bool:
+    inserted = [new for row in _read_rows(path) if isinstance(row.get("insert"), list) for new in row["insert"]]
     return any(
         isinstance(new, dict) and (new.get("id") == ROW_ID or BUNDLE_NAME in str(new.get("name"))) for new in inserted
     )

@@ -1,17 +1,20 @@
 // The Python child: starts it, exchanges JSON lines with it, and replaces it when it fails.
-import { spawn } from 'node:child_process'
+//
+// A question blocks DSH's thread until it is answered, which takes well under a millisecond. Waiting on the event loop
+// would not do. On a fast OpenAI-style route DSH parses megabytes of events in one turn of that loop, so an answer would
+// lie unread for minutes. And a response that is left unread while we wait can crash Node's HTTP client.
+import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
-import { homedir } from 'node:os'
-import { createInterface } from 'node:readline'
+import { MessageChannel, Worker, receiveMessageOnPort } from 'node:worker_threads'
 
-const PROTOCOL = 1
-const START_MS = 5000
-const REPLY_MS = 1500
-const EXIT_MS = 500
+const PROTOCOL = 2
+const START_MS = 10_000
+const REPLY_MS = 3000
+const EXIT_MS = 1000 // time for the child to finish its journal entry
 const REST_MS = 30_000 // after repeated time-outs, so that a frozen child does not stall every step
 
 // DSH's own logger reaches no terminal, and stdout carries the SDK's protocol.
-export const warn = (text) => console.error(`output-loop-guard: ${text}`)
+export const warn = (text, before = '') => console.error('%s', `${before}output-loop-guard: ${text}`)
 
 function findCommand(config) {
   const given = config?.command ?? process.env.LOOP_GUARD_COMMAND
@@ -24,85 +27,68 @@ function findCommand(config) {
 }
 
 class Child {
-  #process
-  #waiting = [] // replies come in the order of the requests
-  #replyMs = START_MS
+  #counter = new Int32Array(new SharedArrayBuffer(4))
+  #port
+  #exited
   alive = true
+  /** For each agent, the id of the last message that this child has been sent. */
+  lastSent = new WeakMap()
 
   constructor(config, onFailure) {
     this.onFailure = onFailure
-    const [program, ...args] = findCommand(config)
-    try {
-      // Not in the user's project, where a file could pass for the program or for a module.
-      const options = { cwd: homedir(), stdio: ['pipe', 'pipe', 'inherit'], windowsHide: true }
-      this.#process = spawn(program, [...args, 'dsh', 'child'], options)
-      this.#process.on('error', (error) => this.#fail(`could not start (${error.message})`))
-      this.#process.on('close', (code, signal) => this.#fail(`ended (${signal ?? `exit status ${code}`})`))
-      this.#process.stdin.on('error', () => {}) // unheard, EPIPE would kill DSH; 'close' reports it
-      createInterface({ input: this.#process.stdout }).on('line', (line) => this.#receive(line))
-      process.once('exit', this.#kill)
-    } catch (error) {
-      this.#fail(`could not start (${error.message})`)
-    }
-    this.hello = this.ask({ op: 'hello', protocol: PROTOCOL, config: config ?? {} })
+    this.hello = this.#start(config).catch((error) => this.#fail(`could not start (${error.message})`))
   }
 
-  /** Resolves to the reply, or to null if the child has failed. Never rejects. */
+  /** Returns the answer, or undefined if the child has failed. */
   ask(request) {
-    if (!this.alive) return Promise.resolve(null)
-    return new Promise((resolve) => {
-      const entry = { resolve }
-      // If DSH itself was busy, the reply is still in the pipe: let it be read first.
-      const expire = () => setImmediate(() => this.#waiting.includes(entry) && this.#fail('did not answer', true))
-      entry.timer = setTimeout(expire, this.#replyMs)
-      this.#waiting.push(entry)
-      this.#process.stdin.write(JSON.stringify(request) + '\n')
-    })
-  }
-
-  /** End of input lets the child finish its journal entry. */
-  async close() {
     if (!this.alive) return
-    this.#release()
-    const timer = setTimeout(this.#kill, EXIT_MS)
-    await new Promise((resolve) => {
-      this.#process.once('exit', resolve).once('error', resolve)
-      this.#process.stdin.end()
-    })
-    clearTimeout(timer)
-    this.#kill()
+    this.#port.postMessage({ line: JSON.stringify(request) })
+    const deadline = performance.now() + REPLY_MS
+    for (;;) {
+      const count = Atomics.load(this.#counter, 0)
+      const received = receiveMessageOnPort(this.#port)
+      if (received) return this.#read(received.message)
+      const left = deadline - performance.now()
+      if (left <= 0) return this.#read({ timedOut: true })
+      Atomics.wait(this.#counter, 0, count, left)
+    }
   }
 
-  #receive(line) {
-    let reply
+  close(exitMs = EXIT_MS) {
+    if (this.alive) this.#port.postMessage({ exitMs })
+    this.alive = false
+    return this.#exited
+  }
+
+  /** Python takes a moment to start, so this one answer is awaited without blocking. */
+  async #start(config) {
+    const { port1, port2 } = new MessageChannel()
+    this.#port = port1
+    const workerData = { command: findCommand(config), port: port2, counter: this.#counter }
+    const worker = new Worker(new URL('pipe.js', import.meta.url), { workerData, transferList: [port2], execArgv: [] })
+    const exited = once(worker, 'exit')
+    // A program that the child started may hold its pipes open, and must not keep DSH from exiting.
+    worker.unref()
+    this.#exited = exited.catch(() => {})
+    port1.postMessage({ line: JSON.stringify({ op: 'hello', protocol: PROTOCOL, config: config ?? {} }) })
+    const answer = once(port1, 'message', { signal: AbortSignal.timeout(START_MS) })
+    const [message] = await Promise.race([answer.catch(() => [{ timedOut: true }]), exited.then(() => answer)])
+    return this.#read(message)
+  }
+
+  #read({ line, failure, timedOut }) {
+    if (timedOut) return this.#fail('did not answer', true)
+    if (failure) return this.#fail(failure)
     try {
-      reply = JSON.parse(line)
+      return JSON.parse(line)
     } catch {
       return this.#fail('wrote something that is not its protocol')
-    }
-    this.#replyMs = REPLY_MS
-    const entry = this.#waiting.shift()
-    clearTimeout(entry?.timer)
-    entry?.resolve(reply)
-  }
-
-  #kill = () => {
-    process.off('exit', this.#kill)
-    if (this.#process?.pid) this.#process.kill('SIGKILL')
-  }
-
-  #release() {
-    this.alive = false
-    for (const { resolve, timer } of this.#waiting.splice(0)) {
-      clearTimeout(timer)
-      resolve(null)
     }
   }
 
   #fail(reason, timedOut = false) {
     if (!this.alive) return
-    this.#release()
-    this.#kill()
+    this.close(0)
     this.onFailure(reason, timedOut)
   }
 }
@@ -112,41 +98,52 @@ export class Supervisor {
   #child
   #timeouts = 0
   #restUntil = 0
-  #lastWarning
+  /** Why there is no guard, for as long as there is none. */
+  trouble
 
   constructor(config) {
     this.config = config
     this.connect()
   }
 
-  /** Resolves to `{child, limits}`, or to null while there is no guard. */
+  /** Resolves to a child that is ready, or to undefined while there is no guard. */
   async connect() {
     if (!this.#child?.alive) {
-      if (Date.now() < this.#restUntil) return null
+      if (Date.now() < this.#restUntil) return
       this.#child = new Child(this.config, (reason, timedOut) => this.#failed(reason, timedOut))
     }
     const child = this.#child
     const hello = await child.hello
     if (hello?.error) this.#warnOnce(`${hello.error}. DSH runs unguarded until this is fixed.`)
-    if (!hello?.limits) return null
-    if (this.#lastWarning) warn('guarding again.')
-    this.#lastWarning = undefined
-    this.#timeouts = 0
-    return { child, limits: hello.limits }
+    if (!hello?.ready || !child.alive) return
+    if (this.trouble) warn('guarding again.')
+    this.trouble = undefined
+    return child
   }
 
-  close() {
+  /** Says that a model call was judged to its end, so earlier time-outs were passing ones. */
+  succeeded() {
+    this.#timeouts = 0
+  }
+
+  forget(agent) {
+    if (this.#child?.lastSent.has(agent)) this.#child.ask({ op: 'forget', session: agent.id })
+  }
+
+  async close() {
     this.#restUntil = Infinity
-    return this.#child?.close()
+    let timer
+    await Promise.race([this.#child?.close(), new Promise((resolve) => (timer = setTimeout(resolve, 2 * EXIT_MS)))])
+    clearTimeout(timer)
   }
 
   #failed(reason, timedOut) {
-    if (timedOut && ++this.#timeouts > 1) this.#restUntil = Date.now() + REST_MS
+    if (timedOut && ++this.#timeouts > 1) this.#restUntil = Math.max(this.#restUntil, Date.now() + REST_MS)
     this.#warnOnce(`the Python child ${reason}. Output is unguarded until it restarts; see \`loop-guard dsh doctor\`.`)
   }
 
   #warnOnce(text) {
-    if (text !== this.#lastWarning) warn(text)
-    this.#lastWarning = text
+    if (text !== this.trouble) warn(text)
+    this.trouble = text
   }
 }

@@ -1,82 +1,91 @@
-// The DSH plugin. It carries streams to the Python child and carries out the child's orders.
+// The DSH plugin. It carries model calls to the Python child and carries out the child's orders.
 // All detection and policy are in Python.
 import { randomUUID } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { Supervisor, warn } from './child.js'
-import { guardStream } from './stream.js'
+import { addCommand } from './command.js'
+import { GuardedCall } from './stream.js'
 
 export const name = 'output-loop-guard'
 export const inject = ['agents', 'llm']
 
 const ERROR_CODE = 'OUTPUT_LOOP'
 
+const withId = (message) => ({ id: randomUUID(), ...message })
+
 export function apply(ctx, config) {
   if (config?.enabled === false) return
   const supervisor = new Supervisor(config)
   ctx.effect(() => () => supervisor.close())
+  const showRow = addCommand(ctx, supervisor)
 
-  // Each is keyed by a turn's abort signal, so it ends with the turn.
-  const overrides = new WeakMap()
-  const lastWords = new WeakMap()
-  const reissued = new WeakSet()
+  const ownRequests = new WeakSet()
+  const turnIds = new WeakMap() // the calls of a turn share one abort signal
 
-  // Changed here and not in `agent/request`, whose changes are saved with the session.
-  async function* askWith(changes, options, next) {
-    const changed = { ...options, ...changes }
-    reissued.add(changed)
-    let started = false
-    for await (const chunk of ctx.llm.stream(changed)) {
-      if (!started && chunk.reason?.kind === 'error') break // the route refuses the changes
-      started = true
-      yield chunk
+  /** What the child needs to know about a call. Of the conversation, it gets only what it has not had. */
+  function describe(agent, options, child) {
+    const { purpose, provider, model, temperature, reasoningEffort, maxTokens, tools, signal } = options
+    const request = { provider, model, temperature, reasoningEffort, maxTokens, hasTools: Boolean(tools?.length) }
+    const lastSent = child.lastSent.get(agent)
+    if (purpose) {
+      child.lastSent.set(agent, lastSent)
+      return { session: agent.id, request, purpose }
     }
-    if (!started) yield* next()
+    if (!turnIds.has(signal)) turnIds.set(signal, randomUUID())
+    const messages = options.messages.slice(options.messages.findLastIndex(({ id }) => id === lastSent) + 1)
+    child.lastSent.set(agent, options.messages.at(-1)?.id)
+    return { session: agent.id, request, turn: turnIds.get(signal), messages }
   }
 
-  function* carryOut(cut, agent, signal) {
-    yield* cut.chunks
-    if (signal?.aborted) return // the user's Stop wins
-    const source = { kind: name, form: 'notice', summary: cut.summary }
-    const notice = { id: randomUUID(), role: 'user', content: [{ type: 'text', text: cut.notice }], source }
-    if (cut.then === 'steer') {
-      agent.steer(notice)
-      if (cut.overrides) overrides.set(signal, cut.overrides)
-    } else if (cut.then === 'leave') {
-      lastWords.set(signal, notice)
-    } else {
-      agent.whenIdle().then(() => resumeInbox(agent)).catch((error) => warn(error.stack))
-    }
-    yield { type: 'finish', reason: cut.finish }
+  function guard(agent, options, next) {
+    const recorded = [] // messages that entered the history after DSH had built this request
+    return new GuardedCall(supervisor, {
+      describe: (child) => describe(agent, options, child),
+
+      // The changes are made here and not in `agent/request`, whose changes are saved with the session.
+      async ask({ messages, changes, waitMs }) {
+        if (waitMs) await sleep(waitMs, undefined, { signal: options.signal })
+        const request = { ...options, ...changes, messages: [...options.messages, ...recorded, ...messages.map(withId)] }
+        ownRequests.add(request)
+        return ctx.llm.stream(request)
+      },
+
+      act({ trips, record, steer }) {
+        for (const { row } of trips ?? []) showRow(agent, row)
+        if (record) {
+          recorded.push(withId(record))
+          agent.session.append('user/message', recorded.at(-1), { surfaceOp: 'append' })
+        }
+        if (steer && !options.signal.aborted) agent.steer(withId(steer)) // the user's Stop wins
+      },
+    }).run(next)
   }
 
   ctx.on(
     'llm/stream',
     (options, next) => {
-      // A call with a purpose makes a title or a summary, and has no agent to steer.
-      const agent = !options.purpose && options.signal && !reissued.has(options) && ctx.agents.get(options.sessionId)
-      if (!agent) return next()
-      const changes = overrides.get(options.signal)
-      overrides.delete(options.signal)
-      const upstream = changes ? askWith(changes, options, next) : next()
-      return guardStream(supervisor, options, upstream, (cut) => carryOut(cut, agent, options.signal))
-    },
-    { global: true },
-  )
-
-  // A notice in the inbox would start another step, so this one goes straight into the history.
-  ctx.on(
-    'agent/turn-stopping',
-    ({ agent, signal }) => {
-      if (lastWords.has(signal)) agent.session.append('user/message', lastWords.get(signal), { surfaceOp: 'append' })
-      lastWords.delete(signal)
+      // Other side calls, such as the one for a title, never enter the history.
+      const watched = options.purpose ? options.purpose === 'compaction' : options.signal
+      const agent = watched && !ownRequests.has(options) && ctx.agents.get(options.sessionId)
+      return agent ? guard(agent, options, next) : next()
     },
     { global: true },
   )
 
   // First in line, or the `always` retry policy would try our error again.
-  ctx.on('agent/request-error', ({ failure }, next) => (failure.code === ERROR_CODE ? undefined : next()), {
-    global: true,
-    prepend: true,
-  })
+  ctx.on(
+    'agent/request-error',
+    ({ agent, failure }, next) => {
+      if (failure.code !== ERROR_CODE) return next()
+      agent
+        .whenIdle()
+        .then(() => resumeInbox(agent))
+        .catch((error) => warn(error.stack))
+    },
+    { global: true, prepend: true },
+  )
+
+  ctx.on('agent/disposed', ({ agent }) => supervisor.forget(agent), { global: true })
 }
 
 /** A failed turn leaves queued messages waiting. Sending the last one again wakes the agent, in order. */

@@ -1,150 +1,147 @@
-// Passes one model stream to DSH at once, and in batches to the child, until the child orders a cut.
+// One model call: shows its chunks to the child, and carries out the child's orders (see orders.py).
+//
+//   passing   DSH gets each delta at once. A `block-end` waits until the child releases it or the stream finishes,
+//             because a block that has ended can no longer be trimmed. If the child dies, a new one takes over.
+//   relaying  After a cut, DSH gets only the chunks that the child writes. If the child dies now, the call fails with
+//             an error that DSH retries.
 import { warn } from './child.js'
 
-const BATCH_CHARS = 64
-const MAX_UNJUDGED_CHARS = 8192 // a stream this far ahead of the child waits for it
-let streams = 0
+// The child is asked once this much text has come and this much time has passed, or at the larger size regardless.
+const BATCH_CHARS = 32
+const BATCH_MS = 10
+const MAX_BATCH_CHARS = 512
+const CHILDREN_PER_CALL = 2
 
-const textOf = (message) => message.content.flatMap((block) => (block.type === 'text' ? block.text : [])).join('\n')
+const CHILD_LOST = { code: 'TRANSPORT', message: 'The loop guard failed in the middle of a recovery.' }
+const DEFAULT_FINISH = { type: 'finish', reason: { kind: 'stop' } } // what DSH takes a stream with no finish to mean
 
-/** The latest human messages and tool results, newest first, within the child's limits. */
-function conversation(messages, limits) {
-  const room = { user: { ...limits.user }, tool: { ...limits.tool } }
-  const found = []
-  for (const message of messages.toReversed()) {
-    const role = message.source?.kind
-    const left = Object.hasOwn(room, role) && room[role]
-    if (!left || left.chars <= 0 || left.messages-- <= 0) continue
-    const text = textOf(message)
-    const long = text.length > 2 * left.chars
-    found.push([role, message.id, long ? text.slice(0, left.chars) + text.slice(-left.chars) : text])
-    left.chars -= text.length
-  }
-  return found
-}
+let calls = 0
 
-/** The child's view of one stream. */
-class Watch {
-  #id = ++streams
-  #chunks = [] // all of them, so that a new child can take over; runs of deltas are joined
-  #sent = 0
+export class GuardedCall {
+  #id = ++calls
   #child
-  #childrenLeft = 2
+  #childrenLeft = CHILDREN_PER_CALL
+  #relaying = false
+  #seen = [] // runs of deltas are joined; while passing all chunks stay, for a child that takes over
+  #sent = 0
   #unsentChars = 0
-  unjudgedChars = 0
-  flushing = null
-  cut = null
+  #askedAt = 0
+  #held = []
+  #inReasoningLine = false
 
-  constructor(supervisor, options, wake) {
-    Object.assign(this, { supervisor, options, wake })
+  /** `dsh` has `describe(child)`, `ask(order)` and `act(orders)`, which do what needs DSH's own objects. */
+  constructor(supervisor, dsh) {
+    Object.assign(this, { supervisor, dsh })
   }
 
-  add(chunk) {
-    if (!this.#childrenLeft) return
-    const text = chunk.text ?? chunk.argumentsDelta ?? ''
-    const last = this.#chunks.length > this.#sent && this.#chunks.at(-1)
-    if (text && last.type === chunk.type && last.index === chunk.index && !chunk.name) last.text += text
-    else {
-      const { type, index, id, name, blockType } = chunk
-      this.#chunks.push({ type, index, id, name, blockType, text })
-    }
-    this.unjudgedChars += text.length
-    if ((this.#unsentChars += text.length) >= BATCH_CHARS) this.flush()
-  }
-
-  flush() {
-    return (this.flushing ??= this.#exchange()
-      .catch((error) => {
-        this.#childrenLeft = this.unjudgedChars = 0
-        warn(`this reply is unguarded after a fault: ${error.stack}`)
-      })
-      .finally(() => {
-        this.flushing = null
-        if (this.cut) this.wake()
-        else if (this.#childrenLeft && this.#unsentChars >= BATCH_CHARS) this.flush()
-      }))
-  }
-
-  /** Waits until all text so far is judged. */
-  async settle() {
-    while (!this.cut && this.#childrenLeft && this.unjudgedChars) await this.flush()
-  }
-
-  close(finish) {
-    this.#childrenLeft = 0
-    this.#child?.ask({ op: 'close', stream: this.#id, finish })
-  }
-
-  async #exchange() {
-    const request = { op: 'feed', stream: this.#id }
-    if (!this.#child) {
-      const guard = await this.supervisor.connect()
-      if (!guard || !this.#childrenLeft) return void (this.#childrenLeft = this.unjudgedChars = 0)
-      const { sessionId, model, temperature, reasoningEffort, messages } = this.options
-      const recent = conversation(messages, guard.limits)
-      request.open = { session: sessionId, model, temperature, effort: reasoningEffort, messages: recent }
-      this.#child = guard.child
-    }
-    const chars = this.unjudgedChars
-    request.chunks = this.#chunks.slice(this.#sent)
-    this.#sent = this.#chunks.length
-    this.#unsentChars = 0
-    const reply = await this.#child.ask(request)
-    if (reply?.error) throw new Error(reply.error)
-    if (reply) {
-      this.unjudgedChars -= chars
-      this.cut = reply.cut
-    } else if (this.#childrenLeft) {
-      this.#child = undefined
-      this.#sent = 0
-      this.#childrenLeft--
-    }
-  }
-}
-
-/** Yields `upstream` unchanged. On a loop it leaves `upstream`, and yields what `onCut(cut)` returns. */
-export async function* guardStream(supervisor, options, upstream, onCut) {
-  let queue = []
-  let wake = () => {}
-  let ended = false
-  let failure
-  let finish
-  const watch = new Watch(supervisor, options, () => wake())
-
-  // Read apart from the waiting: back-pressure can trip a fatal assertion in Node's HTTP client.
-  ;(async () => {
+  async *run(next) {
     try {
-      for await (const chunk of upstream) {
-        if (ended || watch.cut) break
-        queue.push(chunk)
-        wake()
+      let orders = this.#note(await this.#open())
+      while (!orders.done) {
+        const upstream = orders.ask ? await this.dsh.ask(orders.ask) : next()
+        orders = yield* this.#follow(upstream)
+        if (!orders.done) yield* orders.chunks
       }
-    } catch (error) {
-      failure = { error }
-    }
-    ended = true
-    wake()
-  })()
-
-  try {
-    while (!watch.cut && (queue.length || !ended)) {
-      if (!queue.length) await new Promise((resolve) => (wake = resolve))
-      const batch = queue
-      queue = []
-      for (const chunk of batch) {
-        // A block that has ended can no longer be trimmed, and its tool call will run.
-        const barrier = !chunk.type.endsWith('-delta') || watch.unjudgedChars > MAX_UNJUDGED_CHARS
-        if (barrier && watch.unjudgedChars) await watch.settle()
-        if (watch.cut) break
-        if (chunk.type === 'finish') finish = chunk.reason.kind
-        watch.add(chunk)
+      this.supervisor.succeeded()
+      for (const chunk of orders.chunks) {
+        if (chunk.type === 'finish' && orders.steer) this.dsh.act({ steer: orders.steer })
         yield chunk
       }
+    } finally {
+      this.#child?.ask({ op: 'close', call: this.#id })
     }
-    if (watch.cut) yield* onCut(watch.cut)
-    else if (failure) throw failure.error
-  } finally {
-    ended = true
-    watch.close(finish)
+  }
+
+  /** Follows one attempt. Returns the orders that end it, and by returning closes its connection. */
+  async *#follow(upstream) {
+    for await (const chunk of upstream) {
+      const passes = !this.#relaying && (chunk.type === 'block-start' || chunk.type.endsWith('-delta'))
+      if (!this.#relaying && !passes) this.#held.push(chunk)
+      if (passes && chunk.type !== 'block-start') {
+        this.#inReasoningLine = chunk.type === 'reasoning-delta' && !chunk.text.endsWith('\n')
+        yield chunk
+      }
+      if (!this.#add(chunk)) continue
+      const orders = await this.#judge()
+      const ends = orders.ask || orders.done
+      if (orders.release) yield* this.#release((held) => orders.release.includes(held.index))
+      if (passes && chunk.type === 'block-start') yield chunk
+      if (ends) return this.#cut(orders)
+      if (orders.chunks) yield* orders.chunks
+    }
+    if (!this.#relaying) return { done: true, chunks: this.#release(() => true) }
+    this.#add(DEFAULT_FINISH)
+    return this.#judge()
+  }
+
+  #cut(orders) {
+    this.#relaying = true
+    this.#held = []
+    return orders
+  }
+
+  #release(chosen) {
+    const released = this.#held.filter(chosen)
+    this.#held = this.#held.filter((chunk) => !chosen(chunk))
+    return released
+  }
+
+  /** Notes a chunk for the child, and returns whether it is time to ask. */
+  #add(chunk) {
+    if (!chunk.type.endsWith('-delta')) {
+      this.#seen.push(chunk)
+      return true
+    }
+    const field = chunk.type === 'tool-call-delta' ? 'argumentsDelta' : 'text'
+    const last = this.#seen.length > this.#sent && this.#seen.at(-1)
+    const continues = last.type === chunk.type && last.index === chunk.index
+    if (continues) Object.assign(last, chunk, { [field]: last[field] + chunk[field] })
+    else this.#seen.push({ ...chunk })
+    const chars = (this.#unsentChars += chunk[field].length)
+    return chars >= MAX_BATCH_CHARS || (chars >= BATCH_CHARS && performance.now() - this.#askedAt >= BATCH_MS)
+  }
+
+  async #judge() {
+    let orders
+    while (this.#child && !(orders = this.#ask({ op: 'feed', chunks: this.#seen.slice(this.#sent) }))) {
+      if (this.#relaying) break
+      await this.#open()
+    }
+    if (this.#relaying || orders?.ask) this.#seen = []
+    this.#sent = this.#seen.length
+    this.#unsentChars = 0
+    this.#askedAt = performance.now()
+    if (orders) return this.#note(orders)
+    if (!this.#relaying) return { release: this.#held.map((chunk) => chunk.index) }
+    return { done: true, chunks: [{ type: 'finish', reason: { kind: 'error', failure: CHILD_LOST } }] }
+  }
+
+  /** Starts the call in a child. With no child, the orders are empty and the stream passes unguarded. */
+  async #open() {
+    this.#sent = 0
+    while (this.#childrenLeft-- > 0 && (this.#child = await this.supervisor.connect())) {
+      const orders = this.#ask({ op: 'open', ...this.dsh.describe(this.#child) })
+      if (orders) return orders
+    }
+    return {}
+  }
+
+  #ask(request) {
+    const orders = this.#child.ask({ ...request, call: this.#id })
+    if (orders && !orders.error) return orders
+    if (orders) {
+      warn(`this reply is unguarded after a fault: ${orders.error}`)
+      this.#childrenLeft = 0
+    }
+    this.#child = undefined
+  }
+
+  #note(orders) {
+    for (const { line } of orders.trips ?? []) {
+      warn(line, this.#inReasoningLine ? '\n' : '') // headless prints reasoning to stderr too
+      this.#inReasoningLine = false
+    }
+    this.dsh.act({ trips: orders.trips, record: orders.record })
+    return orders
   }
 }

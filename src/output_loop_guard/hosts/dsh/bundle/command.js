@@ -1,0 +1,32 @@
+// The `/loop-guard` command. A command's result is also the one kind of row that a plugin can put in the chat without
+// the model seeing it, so a trip is shown by running the command.
+import { warn } from './child.js'
+
+const NAME = 'loop-guard'
+
+/** Registers the command where the profile has commands. Returns `showRow(agent, text)`. */
+export function addCommand(ctx, supervisor) {
+  const rows = new WeakMap() // from the abort signal of a run that we started to its text
+  let commands
+
+  async function handler({ agent, signal }) {
+    if (rows.has(signal)) return { kind: 'success', text: rows.get(signal) }
+    const status = (await supervisor.connect())?.ask({ op: 'status', session: agent.id })
+    if (status?.text) return { kind: 'success', text: status.text }
+    return { kind: 'error', text: `Not guarding: ${status?.error ?? supervisor.trouble}` }
+  }
+
+  ctx.inject(['commands'], (scope) => {
+    commands = scope.commands
+    commands.register({ name: NAME, description: 'Show what the loop guard has done in this session', handler })
+    scope.effect(() => () => (commands = undefined))
+  })
+
+  return function showRow(agent, text) {
+    const { signal } = new AbortController()
+    rows.set(signal, text)
+    commands
+      ?.execute(agent, `/${NAME}`, [], signal)
+      .catch((error) => warn(`a trip was not shown in the chat: ${error.message}`))
+  }
+}
