@@ -11,49 +11,18 @@ import msgspec
 
 from ..core.attempt import Attempt
 from ..core.block import Block
-from ..core.documents import opens_as_json
 from ..core.follow_up import Turn
-from ..core.part import Ending, Part, outputs
+from ..core.part import Part, outputs
 from ..core.transcript import Aside, Entry, Human, ToolResult
-from . import frames
-from .body import Appended, Body, Changes
-from .chat_assembler import PLAIN_FIELDS, ChatAssembler
-from .dialect import MARKER, Assembler, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer, error_object
-from .jsonio import Json, arguments_text, count, objects, section, string, text_of
+from .body import Body, Changes
+from .dialect import Choice, Closing, Fields, Reader, Writer, after_prefill, client_prefill
+from .jsonio import Json, arguments_text, count, objects, result_text, section, string, text_of
+from .openai_chunks import ChunkChoice, ChunkedDialect, ChunkReader, ChunkWriter, Delta, ending_in
 
-_CONSTRAINTS = {"structured_outputs", "json_schema", "grammar", "regex", "structural_tag", "ebnf"}
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
-_OF_ONE_ATTEMPT = frozenset({"logprobs", "token_ids"})
-"""These describe one attempt's tokens, so a reply that was cut leaves them out. They can be very large."""
-_FINISH_REASONS = {"done": "stop", "called": "tool_calls", "limit": "length"}
-DONE = b"data: [DONE]\n\n"
 
 
-def is_constrained(body: Body) -> bool:
-    """Whether a request to an OpenAI-compatible server demands a format."""
-    asks = (key for key in body if key in _CONSTRAINTS or key.startswith("guided_"))
-    return body.get("response_format", "type") not in (None, "text") or any(map(body.get, asks))
-
-
-def ending_of(reason: object) -> Ending:
-    if reason in ("length", "model_length"):
-        return "limit"
-    return "error" if reason == "error" else "done"
-
-
-def finish_reason(closing: Closing) -> str:
-    """A reason such as `content_filter` says more than ours would."""
-    plain = closing.reason in (None, "", *_FINISH_REASONS.values())
-    return _FINISH_REASONS[closing.stop] if plain else str(closing.reason)
-
-
-def usage_object(usage: Usage) -> Json:
-    prompt, completion = usage.input_tokens or 0, usage.output_tokens or 0
-    others = {key: value for key, value in usage.native.items() if key != "completion_tokens_details"}
-    return others | {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
-
-
-class Chat(Dialect):
+class Chat(ChunkedDialect):
     PATHS = ("/chat/completions",)
     FIELDS = Fields(
         max_tokens=[("max_tokens",), ("max_completion_tokens",)],
@@ -63,19 +32,16 @@ class Chat(Dialect):
         effort=[("reasoning_effort",), ("reasoning", "effort")],
         thinking_tokens=[("reasoning", "max_tokens")],
     )
-    CHOICES = "choices"
-    keepalive = b": keep-alive\n\n"
+    OBJECT = "chat.completion"
 
     def __init__(self, body: Body, path: str) -> None:
         super().__init__(body, path)
         last = next(body.newest("messages"), None)
         if last is None:
             raise ValueError("there are no messages")
-        self._prefill = last if last.get("role") == "assistant" and not last.get("tool_calls") else None
-        self.constrained = is_constrained(body)
-        if self._prefill and opens_as_json(text_of(last.get("content")).strip() or ".") is not False:
-            self.constrained, self.retry = True, "same-messages"
-        self.several_choices = body.get("n") not in (None, 1)
+        self._prefill = client_prefill(last)
+        if self._prefill:
+            self.note_prefill(text_of(last.get("content")))
         self.unguardable = "audio output" if "audio" in (body.get("modalities") or ()) else ""
         self.reasoning_fields: set[str] = set()
         """Where this upstream puts reasoning, so that ours goes there too."""
@@ -86,7 +52,7 @@ class Chat(Dialect):
         if role in ("assistant", "model"):
             yield from outputs(_parts(message))
         elif role in ("tool", "function"):
-            yield ToolResult(text_of(message.get("content")), string(message.get("tool_call_id")))
+            yield ToolResult(result_text(message.get("content")), string(message.get("tool_call_id")))
         else:
             yield (Human if role in ("user", "human") else Aside)(text_of(message.get("content")))
 
@@ -95,38 +61,29 @@ class Chat(Dialect):
         for message, turn in zip(messages, turns, strict=True):
             if reasoning_field and turn.role == "assistant":  # DeepSeek requires the field once there are tools
                 message["reasoning_content"] = turn.reasoning
-        extends = self._prefill is not None and turns[0].role == "assistant"
-        if self._prefill and extends:
-            messages[0]["content"] = text_of(self._prefill.get("content")) + turns[0].text
-        changes: Changes = {("messages",): Appended(messages, replaces_last=extends)}
+        changes: Changes = {("messages",): after_prefill(self._prefill, messages)}
         if turns[-1].role == "user":
             changes |= {("continue_final_message",): None, ("add_generation_prompt",): None}
         return changes
 
     def parse_reply(self, data: bytes | bytearray) -> Any:
-        reply = Body(data).parsed_but("choices", _OF_ONE_ATTEMPT)
+        reply = super().parse_reply(data)
         for choice in objects(reply.get("choices")):
             self.reasoning_fields.update(_reasoning_fields(section(choice.get("message"))))
         return reply
 
     @staticmethod
     def choices(reply: Json) -> list[Choice]:
-        has_usage = bool(Chat.usage(reply).output_tokens)
         return [
             Choice(
                 parts=list(_parts(message)),
-                ending=ending_of(reason) if (reason := choice.get("finish_reason")) or has_usage else "silent",
-                reason=reason,
+                ending=ending_in(reply, choice),
+                reason=choice.get("finish_reason"),
                 has_side_effects=bool(message.get("executed_tools")),
             )
             for choice in objects(reply.get("choices"))
             if (message := section(choice.get("message")))
         ]
-
-    @staticmethod
-    def usage(reply: Json) -> Usage:
-        usage = section(reply.get("usage"))
-        return Usage(count(usage.get("prompt_tokens")), count(usage.get("completion_tokens")), usage)
 
     def write_reply(self, last: Json, parts: Sequence[Part], closing: Closing) -> Json:
         choice = next(iter(objects(last.get("choices"))), {})
@@ -142,30 +99,13 @@ class Chat(Dialect):
         if sealed := _sealed_details(old.get("reasoning_details")):
             reasoning["reasoning_details"] = [*reasoning.get("reasoning_details", ()), *sealed]
         message |= reasoning | ({"tool_calls": calls} if calls else {})
-        choice = {"index": 0} | {key: None if key in _OF_ONE_ATTEMPT else value for key, value in choice.items()}
-        choice |= {"message": message, "finish_reason": finish_reason(closing)}
-        ending = {"choices": [choice], "usage": usage_object(closing.usage), MARKER: closing.marker}
-        return self.own_head | {"object": "chat.completion"} | last | ending
-
-    @classmethod
-    def error(cls, failure: Failure) -> Json:
-        return failure.marked({"error": error_object(failure) | {"param": None}})
+        return self.reply_with(last, {"message": message}, closing)
 
     def reader(self, attempt: Attempt) -> Reader:
         return _Reader(attempt, self.reasoning_fields)
 
     def writer(self, frames: Sequence[bytes], blocks: Sequence[Block]) -> Writer:
         return _Writer(self, frames, blocks)
-
-    def as_stream(self) -> tuple[Changes, Assembler] | None:
-        if not PLAIN_FIELDS.issuperset(key for key in self.body if key in PLAIN_FIELDS or self.body.get(key)):
-            return None
-        return {("stream",): True, ("stream_options",): {"include_usage": True}}, ChatAssembler()
-
-    @property
-    def own_head(self) -> Json:
-        """Names a reply for which the upstream has sent nothing."""
-        return {"id": "chatcmpl-loop-guard", "created": 0, "model": self.model}
 
     def reasoning_delta(self, thought: str) -> Json:
         forms = {
@@ -220,59 +160,15 @@ def _call(part: Part) -> Json:
     return call | {"type": "function", "function": {"name": part.name, "arguments": part.text}}
 
 
-class _Delta(msgspec.Struct, gc=False):
-    content: Any = None
-    reasoning_content: Any = None
-    reasoning: Any = None
-    reasoning_details: Any = None
-    tool_calls: Any = None
-    executed_tools: Any = None
-    refusal: Any = None
-    images: Any = None
-
-
-class _Choice(msgspec.Struct, gc=False):
-    index: int | None = None
-    delta: _Delta | None = None
-    finish_reason: str | None = None
-
-
-class _Chunk(msgspec.Struct, gc=False):
-    choices: list[_Choice] | None = None
-    usage: Any = None
-    error: Any = None
-
-
-_DECODER = msgspec.json.Decoder(_Chunk)
-
-
-class _Reader(Reader):
+class _Reader(ChunkReader):
     def __init__(self, attempt: Attempt, reasoning_fields: set[str]) -> None:
         super().__init__(attempt)
         self._reasoning_fields = reasoning_fields
         self._call_keys: dict[int | None, int] = {}
 
-    def read(self, frame: bytes) -> None:
-        chunk = frames.decode(frame, _DECODER)
-        if chunk is None:
-            if frames.data_of(frame) == b"[DONE]":  # some servers send no finish reason
-                self.attempt.end("done")
+    def read_choice(self, choice: ChunkChoice) -> None:
+        if (delta := choice.delta) is None:
             return
-        if chunk.usage:
-            self.usage = Chat.usage({"usage": chunk.usage})
-        if chunk.error:
-            self.error = section(chunk.error) or {"message": chunk.error}
-            self.attempt.end("error")
-        for choice in chunk.choices or ():
-            if choice.index:
-                continue  # a further choice, which is not judged
-            if choice.delta:
-                self._read_delta(choice.delta)
-            if choice.finish_reason:
-                self.reason = choice.finish_reason
-                self.attempt.end(ending_of(choice.finish_reason))
-
-    def _read_delta(self, delta: _Delta) -> None:
         attempt, content = self.attempt, delta.content
         if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_details:
             self._read_reasoning(delta, text_of(thought))  # servers mirror one text in several fields
@@ -291,7 +187,7 @@ class _Reader(Reader):
             others = {name: getattr(delta, name) for name in ("executed_tools", "refusal", "images")}
             self._add_other({name: value for name, value in others.items() if value})
 
-    def _read_reasoning(self, delta: _Delta, thought: str) -> None:
+    def _read_reasoning(self, delta: Delta, thought: str) -> None:
         if thought:
             if not self._reasoning_fields:
                 self._reasoning_fields.update(_reasoning_fields(msgspec.structs.asdict(delta)))
@@ -319,14 +215,10 @@ class _Reader(Reader):
         self.attempt.add(len(self.attempt.blocks), "other").native = delta
 
 
-class _Writer(Writer):
+class _Writer(ChunkWriter):
     def __init__(self, chat: Chat, sent: Sequence[bytes], blocks: Sequence[Block]) -> None:
-        # Azure's first chunk has no choices, and a blank id.
-        first = next((chunk for frame in sent if (chunk := frames.payload(frame)) and chunk.get("choices")), {})
+        super().__init__(chat, sent, "chat.completion.chunk")
         self._chat = chat
-        self._head = chat.own_head | {key: first[key] for key in ("id", "created", "model") if key in first}
-        self._head["object"] = "chat.completion.chunk"
-        self._has_role = bool(first)
         self._calls = sum(block.kind == "tool" and block.sent >= 0 for block in blocks)
 
     def write(self, part: Part) -> bytes:
@@ -339,18 +231,13 @@ class _Writer(Writer):
             return b""
         return self._chunk({"content": part.text} if part.kind == "text" else self._chat.reasoning_delta(part.text))
 
-    def end(self, closing: Closing) -> bytes:
-        marker, usage = {MARKER: closing.marker}, {"usage": usage_object(closing.usage)}
-        if not self._chat.body.get("stream_options", "include_usage"):  # such a client may not expect empty choices
-            return self._chunk({}, finish_reason(closing), marker | (usage if closing.usage.native else {})) + DONE
-        last = frames.encode(self._head | {"choices": []} | usage | marker)
-        return self._chunk({}, finish_reason(closing), marker) + last + DONE
+    def nothing_said(self) -> Json:
+        return self._saying({})
 
-    def fail(self, failure: Failure) -> bytes:
-        return frames.encode(Chat.error(failure))
+    def _chunk(self, delta: Json) -> bytes:
+        return self.chunk(self._saying(delta))
 
-    def _chunk(self, delta: Json, finish: str | None = None, extra: Json | None = None) -> bytes:
-        if not self._has_role:
-            self._has_role, delta = True, {"role": "assistant"} | delta
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return frames.encode(self._head | {"choices": [choice]} | (extra or {}))
+    def _saying(self, delta: Json) -> Json:
+        """Only the first chunk may have a role: the SDK would join two of them."""
+        role, self.has_begun = {} if self.has_begun else {"role": "assistant"}, True
+        return {"delta": role | delta}

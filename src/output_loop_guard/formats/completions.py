@@ -1,28 +1,20 @@
 """OpenAI's legacy Completions. There are no roles, so a retry gives no notice and only extends the prompt."""
 
-import io
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-import msgspec
 
 from ..core.attempt import Attempt
 from ..core.block import Block
 from ..core.follow_up import Turn
 from ..core.part import Part
 from ..core.transcript import Entry, Human
-from . import frames
 from .body import Body, Changes
-from .chat import DONE, Chat, ending_of, finish_reason, is_constrained, usage_object
-from .chat_assembler import PLAIN_FIELDS
-from .dialect import MARKER, Assembler, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer
-from .jsonio import Json, objects, section, string
-
-_OF_ONE_ATTEMPT = frozenset({"logprobs", "token_ids", "prompt_logprobs", "prompt_token_ids"})
-_PLAIN_FIELDS = PLAIN_FIELDS | {"prompt", "suffix"}
+from .dialect import Choice, Closing, Fields, Reader, Writer
+from .jsonio import Json, count, objects, string
+from .openai_chunks import ChunkChoice, ChunkedDialect, ChunkReader, ChunkWriter, ending_in
 
 
-class Completions(Dialect):
+class Completions(ChunkedDialect):
     PATHS = ("/completions",)
     FIELDS = Fields(
         max_tokens=[("max_tokens",)],
@@ -30,20 +22,20 @@ class Completions(Dialect):
         frequency_penalty=[("frequency_penalty",)],
         penalty_tokens=[("repeat_last_n",)],
     )
-    CHOICES = "choices"
-    keepalive = Chat.keepalive
+    OBJECT = "text_completion"
     has_roles = False
 
     def __init__(self, body: Body, path: str) -> None:
         super().__init__(body, path)
         prompt = body.get("prompt")
-        is_batch = isinstance(prompt, list) and not all(type(item) is int for item in prompt)
-        self._prompts: list[Any] = prompt if is_batch else [prompt]
-        self._is_batch = is_batch
-        self.constrained = is_constrained(body)
-        self.several_choices = body.get("n") not in (None, 1) or len(self._prompts) > 1
+        self._is_batch = isinstance(prompt, list) and not all(type(item) is int for item in prompt)
+        self._prompts: list[Any] = prompt if self._is_batch else [prompt]
+        self.several_choices |= len(self._prompts) > 1
         if not isinstance(self._prompts[0], str):  # text cannot be added to token ids
             self.retry = "same-messages"
+        if len(self._prompts) > 1:
+            self.retry = "never"
+        # The prompt's own repetition would be taken for the model's, and not every server does echo it.
         self.unguardable = "an echoed prompt" if body.get("echo") else ""
 
     def history(self) -> Iterator[Entry]:
@@ -57,125 +49,44 @@ class Completions(Dialect):
         prompt = self._prompts[0] + turns[0].text
         return {("prompt",): [prompt] if self._is_batch else prompt}
 
-    def parse_reply(self, data: bytes | bytearray) -> Any:
-        return Body(data).parsed_but("choices", _OF_ONE_ATTEMPT)
+    def prompt_number(self, choice: Json) -> int:
+        return (count(choice.get("index")) or 0) // (count(self.body.get("n")) or 1)
 
     @staticmethod
     def choices(reply: Json) -> list[Choice]:
-        has_usage = bool(Chat.usage(reply).output_tokens)
         return [
             Choice(
                 parts=[Part("text", choice["text"])],
-                ending=ending_of(reason) if (reason := choice.get("finish_reason")) or has_usage else "silent",
-                reason=reason,
+                ending=ending_in(reply, choice),
+                reason=choice.get("finish_reason"),
             )
             for choice in objects(reply.get("choices"))
             if isinstance(choice.get("text"), str)
         ]
 
-    @staticmethod
-    def usage(reply: Json) -> Usage:
-        return Chat.usage(reply)
-
     def write_reply(self, last: Json, parts: Sequence[Part], closing: Closing) -> Json:
-        old = next(iter(objects(last.get("choices"))), {})
-        choice = _choice("") | {key: None if key in _OF_ONE_ATTEMPT else value for key, value in old.items()}
-        choice |= {"text": "".join([part.text for part in parts]), "finish_reason": finish_reason(closing)}
-        ending = {"choices": [choice], "usage": usage_object(closing.usage), MARKER: closing.marker}
-        return self.own_head | last | ending
-
-    @classmethod
-    def error(cls, failure: Failure) -> Json:
-        return Chat.error(failure)
+        return self.reply_with(last, _saying("".join([part.text for part in parts])), closing)
 
     def reader(self, attempt: Attempt) -> Reader:
         return _Reader(attempt)
 
     def writer(self, frames: Sequence[bytes], blocks: Sequence[Block]) -> Writer:
-        return _Writer(self, frames)
-
-    def as_stream(self) -> tuple[Changes, Assembler] | None:
-        asked = {key for key in self.body if self.body.get(key) is not None and self.body.get(key) is not False}
-        if not asked - {"n"} <= _PLAIN_FIELDS:
-            return None
-        return {("stream",): True, ("stream_options",): {"include_usage": True}}, _Assembler()
-
-    @property
-    def own_head(self) -> Json:
-        """Names a reply for which the upstream has sent nothing."""
-        return {"id": "cmpl-loop-guard", "object": "text_completion", "created": 0, "model": self.model}
+        return _Writer(self, frames, self.OBJECT)
 
 
-def _choice(text: str, reason: str | None = None) -> Json:
-    return {"index": 0, "text": text, "logprobs": None, "finish_reason": reason}
+def _saying(text: str) -> Json:
+    return {"text": text, "logprobs": None}
 
 
-class _Choice(msgspec.Struct, gc=False):
-    text: str | None = None
-    finish_reason: str | None = None
+class _Reader(ChunkReader):
+    def read_choice(self, choice: ChunkChoice) -> None:
+        if choice.text and type(choice.text) is str:
+            self.attempt.add("text", "text", choice.text)
 
 
-class _Chunk(msgspec.Struct, gc=False):
-    choices: list[_Choice] | None = None
-    usage: Any = None
-    error: Any = None
-
-
-_DECODER = msgspec.json.Decoder(_Chunk)
-
-
-class _Reader(Reader):
-    def read(self, frame: bytes) -> None:
-        chunk = frames.decode(frame, _DECODER)
-        if chunk is None:
-            if frames.data_of(frame) == b"[DONE]":
-                self.attempt.end("done")
-            return
-        if chunk.usage:
-            self.usage = Chat.usage({"usage": chunk.usage})
-        if chunk.error:
-            self.error = section(chunk.error) or {"message": chunk.error}
-            self.attempt.end("error")
-        for choice in chunk.choices or ():
-            if choice.text:
-                self.attempt.add("text", "text", choice.text)
-            if choice.finish_reason:
-                self.reason = choice.finish_reason
-                self.attempt.end(ending_of(choice.finish_reason))
-
-
-class _Writer(Writer):
-    def __init__(self, dialect: Completions, sent: Sequence[bytes]) -> None:
-        first = next((chunk for frame in sent if (chunk := frames.payload(frame)) and chunk.get("choices")), {})
-        self._head = {key: first.get(key, value) for key, value in dialect.own_head.items()}
-        self._wants_usage = bool(dialect.body.get("stream_options", "include_usage"))
-
+class _Writer(ChunkWriter):
     def write(self, part: Part) -> bytes:
-        return frames.encode(self._head | {"choices": [_choice(part.text)]}) if part.text else b""
+        return self.chunk(_saying(part.text)) if part.text else b""
 
-    def end(self, closing: Closing) -> bytes:
-        last = self._head | {"choices": [_choice("", finish_reason(closing))], MARKER: closing.marker}
-        usage = {"usage": usage_object(closing.usage)}
-        if self._wants_usage:
-            return frames.encode(last) + frames.encode(last | {"choices": []} | usage) + DONE
-        return frames.encode(last | usage if closing.usage.native else last) + DONE
-
-    def fail(self, failure: Failure) -> bytes:
-        return frames.encode(Chat.error(failure))
-
-
-class _Assembler:
-    def __init__(self) -> None:
-        self._reply: Json = {}
-        self._choice: Json = {}
-        self._text = io.StringIO(newline="")
-
-    def add(self, frame: bytes) -> None:
-        chunk = frames.payload(frame) or {}
-        for choice in objects(chunk.get("choices")):
-            self._text.write(string(choice.get("text")))
-            self._choice |= choice
-        self._reply |= {key: value for key, value in chunk.items() if value}
-
-    def reply(self) -> Json:
-        return self._reply | {"choices": [self._choice | {"text": self._text.getvalue()}]}
+    def nothing_said(self) -> Json:
+        return _saying("")

@@ -8,16 +8,17 @@ Everything that reads must take any JSON without raising, and pass over what it 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 from ..core.attempt import Attempt
 from ..core.block import Block
+from ..core.documents import opens_as_json
 from ..core.follow_up import Turn
 from ..core.part import Ending, Part
 from ..core.transcript import Entry
-from .body import Body, Changes, Path
+from .body import Appended, Body, Changes, Path
 from .frames import Framer
-from .jsonio import Json, parse, string
+from .jsonio import Json, parse, section, string, text_of
 
 MARKER = "loop_guard"
 """The key of the object that says what the guard did to a reply."""
@@ -101,6 +102,11 @@ class Reader(ABC):
     def read(self, frame: bytes) -> None:
         """Call `attempt.add` for each block that the frame belongs to, even with no text, and `attempt.end`."""
 
+    def end_in_error(self, error: object) -> None:
+        """The upstream has sent `error`, which is an object or a message."""
+        self.error = section(error) or {"message": error}
+        self.attempt.end("error")
+
 
 class Writer(ABC):
     """Continues the client's stream after a cut, as the same one message."""
@@ -160,6 +166,20 @@ class Dialect(ABC):
         self.streaming = body.get("stream") is True
         self.model = string(body.get("model"))
 
+    @classmethod
+    def from_sender(cls, body: Body, path: str, sender: bytes) -> Self:
+        """For a live request. `sender` is a digest of the upstream's address and the client's credentials."""
+        return cls(body, path)
+
+    def note_prefill(self, text: str) -> None:
+        """The client has begun the answer itself. If with JSON, what the model adds is only valid whole."""
+        if opens_as_json(text.strip() or ".") is not False:
+            self.constrained, self.retry = True, "same-messages"
+
+    def prompt_number(self, choice: Json) -> int:
+        """Which prompt of a batch a choice answers. Only answers to the same prompt can take each other's place."""
+        return 0
+
     @property
     def has_tools(self) -> bool:
         return self.body.has_items("tools")
@@ -216,6 +236,19 @@ class Dialect(ABC):
     def as_stream(self) -> tuple[Changes, Assembler] | None:
         """How to send this request for a whole reply as a stream, if it asks for nothing that a stream would lose."""
         return None
+
+
+def client_prefill(last: Json | None) -> Json | None:
+    """The conversation's `last` message, if it is an answer that the client has begun."""
+    return last if last and last.get("role") == "assistant" and not last.get("tool_calls") else None
+
+
+def after_prefill(prefill: Json | None, messages: list[Json]) -> Appended:
+    """Append `messages`, whose `content` is text. What the model wrote continues the client's `prefill`."""
+    if prefill is None or messages[0]["role"] != "assistant":
+        return Appended(messages)
+    first = messages[0] | {"content": text_of(prefill.get("content")) + messages[0]["content"]}
+    return Appended([first, *messages[1:]], replaces_last=True)
 
 
 def true_ending(ending: Ending, usage: Usage, max_tokens: int | None) -> Ending:

@@ -20,7 +20,7 @@ from . import frames
 from .body import Appended, Body, Changes, Path
 from .dialect import MARKER, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer
 from .json_array import ArrayFramer, element_of
-from .jsonio import Json, arguments_text, count, dumps, objects, section, string
+from .jsonio import Json, arguments_text, count, dumps, objects, result_text, section, string
 
 _SIGNATURE = "thoughtSignature"
 _UNSIGNED = "skip_thought_signature_validator"
@@ -44,11 +44,11 @@ class Gemini(Dialect):
         self.streaming = method == "streamGenerateContent"
         self.sends_array = self.streaming and "alt=sse" not in query
         if self.sends_array:
-            self.FRAMER, self.STREAM_TYPE = ArrayFramer, "application/json"  # type: ignore[misc, unused-ignore]
+            self.FRAMER, self.STREAM_TYPE = ArrayFramer, "application/json"
             self.keepalive = b"\n"
         else:
             self.keepalive = frames.encode(_chunk([]))
-        self.FIELDS = Fields(  # type: ignore[misc, unused-ignore]
+        self.FIELDS = Fields(
             max_tokens=[self._path("generationConfig", "maxOutputTokens")],
             temperature=[self._path("generationConfig", "temperature")],
             thinking_tokens=[self._path("generationConfig", "thinkingConfig", "thinkingBudget")],
@@ -58,6 +58,8 @@ class Gemini(Dialect):
             _field(config, name) for name in ("responseSchema", "responseJsonSchema")
         )
         self.several_choices = _field(config, "candidateCount") not in (None, 1)
+        if last.get("role") == "model":
+            self.note_prefill("".join([part.text for part in _parts(last) if part.kind == "text"]))
         if "AUDIO" in str(_field(config, "responseModalities")).upper():
             self.unguardable = "audio output"
         elif body.get(*self._path("toolConfig", "functionCallingConfig", "streamFunctionCallArguments")):
@@ -81,12 +83,12 @@ class Gemini(Dialect):
             return
         given = _given_parts(message)
         results = [section(result) for part in given if (result := _field(part, "functionResponse"))]
+        media = [part for part in given if _field(part, "inlineData") or _field(part, "fileData")]
         for result in results:
             response = section(result.get("response"))
             only = string(next(iter(response.values()))) if len(response) == 1 else ""
-            yield ToolResult(
-                only or arguments_text(response), string(result.get("id")), bool(response.get("error")) or None
-            )
+            text = result_text(only or arguments_text(response), result.get("parts") or media)
+            yield ToolResult(text, string(result.get("id")), bool(response.get("error")) or None)
         text = "\n".join(filter(None, (string(part.get("text")) for part in given)))
         if text or not results:
             yield (Aside if results else Human)(text)
@@ -247,8 +249,7 @@ class _Reader(Reader):
         if chunk.usage_metadata:
             self.usage = Gemini.usage({"usageMetadata": chunk.usage_metadata})
         if chunk.error:
-            self.error = section(chunk.error)
-            self.attempt.end("error")
+            self.end_in_error(chunk.error)
         elif chunk.candidates:
             self._read_candidate(chunk.candidates[0])
         elif reason := section(chunk.prompt_feedback).get("blockReason"):

@@ -1,11 +1,15 @@
 """JSON as APIs and their clients really write it."""
 
 import json
+import zlib
 from typing import Any
 
 import msgspec
 
 Json = dict[str, Any]
+
+_AS_LETTERS = str.maketrans("0123456789abcdef", "ghijklmnopqrstuv")
+"""Steps are compared with their hexadecimal ids left out, so a checksum must not look like one."""
 
 
 def parse(data: bytes | bytearray | msgspec.Raw) -> Any:
@@ -50,6 +54,20 @@ def text_of(content: object) -> str:
     if isinstance(content, list):
         return "\n".join([part["text"] for part in objects(content) if isinstance(part.get("text"), str)])
     return string(content)
+
+
+def result_text(content: object, attachments: object = None) -> str:
+    """The text of a tool's result, with a checksum for all in it that is not text.
+
+    Ten different screenshots would otherwise be ten equal results, and the agent would seem to be stuck.
+    """
+    if isinstance(content, dict):
+        content = [content]
+    others = [part for part in objects(content) if not isinstance(part.get("text"), str)]
+    if not (others or attachments):
+        return text_of(content)
+    checksum = f"{zlib.crc32(dumps([others, attachments])):08x}".translate(_AS_LETTERS)
+    return f"{text_of(content)}\n[attachment {checksum}]"
 
 
 def arguments_text(value: object) -> str:

@@ -8,14 +8,13 @@ import msgspec
 
 from ..core.attempt import Attempt
 from ..core.block import Block
-from ..core.documents import opens_as_json
 from ..core.follow_up import Turn
 from ..core.part import Ending, Kind, Part, outputs
 from ..core.transcript import Aside, Entry, Human, ToolResult
 from . import frames
 from .body import Appended, Body, Changes
 from .dialect import MARKER, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer, error_object
-from .jsonio import Json, arguments_text, count, objects, parse, section, string, text_of
+from .jsonio import Json, arguments_text, count, objects, parse, result_text, section, string, text_of
 
 _KINDS: dict[str, Kind] = {
     "text": "text",
@@ -46,8 +45,8 @@ class Messages(Dialect):
         self._unfinished = _content(last) if last.get("role") == "assistant" else None
         """The client's own prefill, or a turn that a server-side tool has paused."""
         self.constrained = bool(body.get("output_config", "format") or body.get("output_format"))
-        if self._unfinished and opens_as_json(text_of(self._unfinished).strip() or ".") is not False:
-            self.constrained, self.retry = True, "same-messages"
+        if self._unfinished:
+            self.note_prefill(text_of(self._unfinished))
 
     @staticmethod
     def entries(message: Json) -> Iterator[Entry]:
@@ -58,7 +57,7 @@ class Messages(Dialect):
         results = [block for block in content if block.get("type") == "tool_result"]
         for block in results:
             yield ToolResult(
-                text_of(block.get("content")), string(block.get("tool_use_id")), bool(block.get("is_error"))
+                result_text(block.get("content")), string(block.get("tool_use_id")), bool(block.get("is_error"))
             )
         text = text_of(content)
         # Agents put their reminders beside tool results.

@@ -15,10 +15,23 @@ from ..core.block import Block
 from ..core.follow_up import Turn
 from ..core.part import Ending, Part, outputs
 from ..core.transcript import Aside, Entry, Human, ToolResult
-from .body import Appended, Body, Changes
-from .dialect import MARKER, Assembler, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer
+from .body import Body, Changes
+from .dialect import (
+    MARKER,
+    Assembler,
+    Choice,
+    Closing,
+    Dialect,
+    Failure,
+    Fields,
+    Reader,
+    Usage,
+    Writer,
+    after_prefill,
+    client_prefill,
+)
 from .frames import LineFramer
-from .jsonio import Json, arguments_text, count, dumps, objects, parse, section, string
+from .jsonio import Json, arguments_text, count, dumps, objects, parse, result_text, section, string
 
 _OF_ONE_ATTEMPT = ("logprobs", "context")
 """These describe one attempt's tokens. The `context` of an attempt that ended well holds all that the client got."""
@@ -95,7 +108,9 @@ class OllamaChat(_Ollama):
         last = next(body.newest("messages"), None)
         if last is None:
             self.unguardable = _LOADS_A_MODEL
-        self._prefill = last if last and last.get("role") == "assistant" and not last.get("tool_calls") else None
+        self._prefill = client_prefill(last)
+        if self._prefill:
+            self.note_prefill(string(self._prefill.get("content")))
 
     @staticmethod
     def entries(message: Json) -> Iterator[Entry]:
@@ -103,7 +118,7 @@ class OllamaChat(_Ollama):
         if role == "assistant":
             yield from outputs(_parts({"message": message}))
         elif role == "tool":
-            yield ToolResult(text, string(message.get("tool_call_id")))
+            yield ToolResult(result_text(text, message.get("images")), string(message.get("tool_call_id")))
         else:
             yield (Human if role == "user" else Aside)(text)
 
@@ -112,10 +127,7 @@ class OllamaChat(_Ollama):
             {"role": turn.role, "content": turn.text} | ({"thinking": turn.reasoning} if turn.reasoning else {})
             for turn in turns
         ]
-        extends = self._prefill is not None and turns[0].role == "assistant"
-        if self._prefill and extends:
-            messages[0]["content"] = string(self._prefill.get("content")) + turns[0].text
-        return {("messages",): Appended(messages, replaces_last=extends)}
+        return {("messages",): after_prefill(self._prefill, messages)}
 
     @staticmethod
     def carrying(parts: Sequence[Part]) -> Json:
@@ -234,8 +246,7 @@ class _Reader(Reader):
             else:
                 self.attempt.add(part.kind, part.kind, part.text)
         if error := line.get("error"):
-            self.error = section(error) or {"message": error}
-            self.attempt.end("error")
+            self.end_in_error(error)
         elif line.get("done"):
             self.usage, self.reason = _Ollama.usage(line), _last_words(line)
             self.attempt.end(_ending(line))

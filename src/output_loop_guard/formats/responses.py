@@ -5,7 +5,8 @@ its id. A request that relies on that gets an attempt exactly as the server has 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import msgspec
 
@@ -16,9 +17,9 @@ from ..core.part import Ending, Part, outputs
 from ..core.transcript import Aside, Entry, Human, Output, ToolResult
 from . import frames
 from .body import Appended, Body, Changes
-from .chat import Chat, is_constrained
-from .dialect import MARKER, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer
-from .jsonio import Json, count, dumps, objects, parse, section, string, text_of
+from .dialect import MARKER, Choice, Closing, Dialect, Failure, Fields, Reader, Usage, Writer, true_ending
+from .jsonio import Json, count, dumps, objects, parse, result_text, section, string, text_of
+from .openai_chunks import error_body, is_constrained
 from .responses_items import (
     FORMS,
     RAW_REASONING,
@@ -30,6 +31,7 @@ from .responses_items import (
     id_in,
     item_of,
     kind_of,
+    own_id,
     part_of,
     text_in,
 )
@@ -42,12 +44,10 @@ _TOKEN_LIMIT = "max_output_tokens"
 class Responses(Dialect):
     PATHS = ("/responses",)
     FIELDS = Fields(max_tokens=[(_TOKEN_LIMIT,)], temperature=[("temperature",)], effort=[("reasoning", "effort")])
+    HIDES_LIMIT = True
     keepalive = frames.encode({"type": "keepalive"}, "keepalive")  # Codex's idle timer does not count comments
 
     def __init__(self, body: Body, path: str) -> None:
-        if earlier := CUT_REPLIES.recall(string(body.get("previous_response_id"))):
-            body = Body(body.changed({("previous_response_id",): None, ("input",): parse(earlier) + _input(body)}))
-            self.is_corrected = True
         super().__init__(body, path)
         self.constrained = body.get("text", "format", "type") not in (None, "text") or is_constrained(body)
         self.unguardable = "a background response" if body.get("background") else ""  # it outlives a disconnect
@@ -59,6 +59,15 @@ class Responses(Dialect):
             self.editable, self.retry = False, "never" if self.streaming else "same-messages"
         self.reasoning_form: Form | None = None
         """How this upstream streams reasoning, once it has."""
+        self._sender = b""
+
+    @classmethod
+    def from_sender(cls, body: Body, path: str, sender: bytes) -> Self:
+        if earlier := CUT_REPLIES.recall(sender, string(body.get("previous_response_id"))):
+            body = Body(body.changed({("previous_response_id",): None, ("input",): parse(earlier) + _input(body)}))
+        dialect = cls(body, path)
+        dialect._sender, dialect.is_corrected = sender, bool(earlier)
+        return dialect
 
     def history(self) -> Iterator[Entry]:
         for item in self.body.newest("input") if self.body.has_items("input") else _input(self.body):
@@ -68,8 +77,7 @@ class Responses(Dialect):
     def entries(message: Json) -> Iterator[Entry]:
         name, role = string(message.get("type")), message.get("role")
         if name.endswith("_output"):
-            result = message.get("output")
-            text = text_of(result) or (dumps(result).decode() if result else "")
+            text = result_text(message.get("output"), message.get("tools"))
             yield ToolResult(text, string(message.get("call_id")), message.get("status") == "failed" or None)
         elif name == "reasoning":
             yield Output("reasoning", text_in(message))
@@ -116,14 +124,19 @@ class Responses(Dialect):
             if item.get("type") != "reasoning"
             or (has_server_calls if part.kind == "other" else keeps_reasoning and part.text)
         ]
-        return self.ended(self.own_head | last, output, closing)
+        # Under an id of ours, a server that is asked to go on from this reply says that it has none.
+        named = {"id": self.own_head["id"]} if self._may_be_stored(last) else {}
+        return self.ended(self.own_head | last | named, output, closing)
+
+    def _may_be_stored(self, response: Json) -> bool:
+        return response.get("store") is not False and self.body.get("store") is not False
 
     def ended(self, head: Json, output: list[Json], closing: Closing) -> Json:
         """The final response of a reply that was cut. It says that the server has not stored it."""
-        if head.get("store") is not False and self.body.get("store") is not False:
+        if self._sender and self._may_be_stored(head):
             said = [item for item in output if kind_of(item) in ("text", "tool")]
             anonymous = [{key: value for key, value in item.items() if key != "id"} for item in said]
-            CUT_REPLIES.remember(string(head.get("id")), dumps(_input(self.body) + anonymous))
+            CUT_REPLIES.remember(self._sender, string(head.get("id")), dumps(_input(self.body) + anonymous))
         details = closing.reason or ({"reason": _TOKEN_LIMIT} if closing.stop == "limit" else None)
         response = head | {
             "status": "incomplete" if details else "completed",
@@ -139,7 +152,7 @@ class Responses(Dialect):
 
     @classmethod
     def error(cls, failure: Failure) -> Json:
-        return Chat.error(failure)
+        return error_body(failure)
 
     def reader(self, attempt: Attempt) -> Reader:
         return _Reader(attempt, self)
@@ -147,10 +160,10 @@ class Responses(Dialect):
     def writer(self, frames: Sequence[bytes], blocks: Sequence[Block]) -> Writer:
         return ResponsesWriter(self, frames, blocks)
 
-    @property
+    @cached_property
     def own_head(self) -> Json:
         """A response for which the upstream has sent nothing."""
-        names = {"id": "resp_loop_guard", "object": "response", "created_at": 0, "model": self.model}
+        names = {"id": own_id("resp_loop_guard"), "object": "response", "created_at": 0, "model": self.model}
         return names | {"status": "in_progress", "output": [], "error": None}
 
 
@@ -170,12 +183,12 @@ def _ending(response: Json) -> Ending:
 def _usage_object(usage: Usage) -> Json:
     """Clients demand both objects of details."""
     given, written = usage.input_tokens or 0, usage.output_tokens or 0
-    cached = count(section(usage.native.get("input_tokens_details")).get("cached_tokens")) or 0
     thought = count(section(usage.native.get("output_tokens_details")).get("reasoning_tokens")) or 0
+    input_details = section(usage.native.get("input_tokens_details"))
+    cached = count(input_details.get("cached_tokens")) or 0
     return usage.native | {
         "input_tokens": given,
-        "input_tokens_details": section(usage.native.get("input_tokens_details"))
-        | {"cached_tokens": min(cached, given)},
+        "input_tokens_details": input_details | {"cached_tokens": min(cached, given)},
         "output_tokens": written,
         "output_tokens_details": {"reasoning_tokens": min(thought, written)},
         "total_tokens": given + written,
@@ -219,8 +232,7 @@ class _Reader(Reader):
             self._read_end(section((frames.payload(frame) or {}).get("response")), failed=event.type.endswith("failed"))
         elif event.type == "error":
             error = frames.payload(frame) or {}
-            self.error = section(error.get("error")) or error
-            self.attempt.end("error")
+            self.end_in_error(error.get("error") or error)
 
     def _read_delta(self, event: _Event) -> None:
         implied, form = _DELTAS[event.type]
@@ -261,7 +273,7 @@ class _Reader(Reader):
             self._finish(place, item)
         self.usage, self.reason = Responses.usage(response), response.get("incomplete_details")
         self.error = section(response.get("error"))
-        self.attempt.end("error" if failed else _ending(response))
+        self.attempt.end("error" if failed else true_ending(_ending(response), self.usage, self.max_tokens))
 
 
 def _describe(block: Block, part: Part) -> None:

@@ -77,8 +77,8 @@ def part_of(item: Json) -> Part:
 def new_item(kind: Kind) -> Json:
     """An empty message, or empty reasoning."""
     if kind == "text":
-        return {"type": "message", "id": _own_id("msg"), "role": "assistant", "status": "in_progress", "content": []}
-    return {"type": "reasoning", "id": _own_id("rs"), "status": "in_progress", "summary": [], "content": []}
+        return {"type": "message", "id": own_id("msg"), "role": "assistant", "status": "in_progress", "content": []}
+    return {"type": "reasoning", "id": own_id("rs"), "status": "in_progress", "summary": [], "content": []}
 
 
 def item_of(part: Part) -> Json:
@@ -87,7 +87,7 @@ def item_of(part: Part) -> Json:
     if part.kind == "other":
         return native
     if part.kind == "tool":
-        call = native | {"id": _own_id(string(native.get("id")).partition("_")[0][:4] or "fc"), "status": "completed"}
+        call = native | {"id": own_id(string(native.get("id")).partition("_")[0][:4] or "fc"), "status": "completed"}
         streamed = STREAMED_CALLS.get(string(native.get("type")))
         return call | {streamed[0]: part.text} if streamed else call
     content = native.get("content") if text_in(native) == part.text else None  # which keeps its citations
@@ -95,7 +95,7 @@ def item_of(part: Part) -> Json:
     return new_item(part.kind) | {"status": "completed", "content": content or [piece]}
 
 
-def _own_id(prefix: str) -> str:
+def own_id(prefix: str) -> str:
     """OpenAI refuses one of its own ids in a history that lacks the items which first stood around it."""
     return f"{prefix}_{uuid4().hex}"
 

@@ -1,4 +1,4 @@
-"""Adds up a Chat stream to a whole reply, for the plain requests and the servers where the two are known to agree."""
+"""Adds up a Chat or Completions stream to a whole reply, for the requests and servers where the two agree."""
 
 import io
 from typing import Any
@@ -10,14 +10,15 @@ PLAIN_FIELDS = frozenset(
     {"model", "messages", "stream", "tools", "tool_choice", "parallel_tool_calls", "response_format", "stop", "user"}
     | {"max_tokens", "max_completion_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "logit_bias"}
     | {"frequency_penalty", "presence_penalty", "repetition_penalty", "repeat_penalty", "repeat_last_n"}
-    | {"thinking", "reasoning_effort", "chat_template_kwargs"}
+    | {"thinking", "reasoning_effort", "chat_template_kwargs", "prompt", "suffix", "n"}
 )
 """A request with any other field may ask for something that a stream reports differently, such as `logprobs`."""
-_GROWING = {"content", "reasoning_content", "reasoning", "refusal", "arguments"}
+_GROWING = {"content", "reasoning_content", "reasoning", "refusal", "arguments", "text"}
 
 
-class ChatAssembler:
-    def __init__(self) -> None:
+class ChunkAssembler:
+    def __init__(self, reply_object: str) -> None:
+        self._reply_object = reply_object
         self._reply: Json = {}
         self._choice: Json = {"index": 0, "finish_reason": None}
         self._message: Json = {"role": "assistant", "content": None}
@@ -37,7 +38,8 @@ class ChatAssembler:
         message = _finished(self._message)
         if self._calls:
             message |= {"content": message["content"] or None, "tool_calls": list(map(_finished, self._calls.values()))}
-        return self._reply | {"object": "chat.completion", "choices": [self._choice | {"message": message}]}
+        choice = _finished(self._choice) | ({"message": message} if self._reply_object == "chat.completion" else {})
+        return self._reply | {"object": self._reply_object, "choices": [choice]}
 
 
 def _merge(whole: Json, delta: Json) -> None:
