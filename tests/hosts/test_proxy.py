@@ -1,21 +1,29 @@
 """What only the proxy does."""
 
+import asyncio
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import aiohttp
 import httpx2
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from samples import prose
 from scripts import ANSWER, LOOPS, call
 from wire_support import PATHS, ask, connect, proxy, streamed
 
 from output_loop_guard.cli import main
-from output_loop_guard.hosts.proxy.addresses import Target
+from output_loop_guard.hosts.proxy.addresses import Route, Target
+from output_loop_guard.hosts.proxy.server import running
+from output_loop_guard.hosts.proxy.settings import ProxySettings
 from output_loop_guard.testing import Raw, Reply, ScriptedModel, Text
 
 
@@ -45,7 +53,7 @@ def test_an_unreachable_upstream_is_a_502_with_no_key(dialect, caplog):
         with connect("proxy", f"http://127.0.0.1:{unused.getsockname()[1]}/v1?key=secret") as http:
             reply = http.post(**streamed(dialect), headers={"authorization": "Bearer secret"})
     assert reply.status_code == 502
-    assert "no answer from http://127.0.0.1" in reply.json()["error"]["message"]
+    assert "no answer from http://127.0.0.1" in str(reply.json()["error"])
     assert ("type" in reply.json()) == (dialect == "messages")
     assert "secret" not in reply.text + caplog.text
 
@@ -158,6 +166,8 @@ def test_serve_reads_its_settings_and_ends_open_replies_on_sigterm(tmp_path):
         ([], "", "upstream is required"),
         (["--upstream", "localhost:8000"], "", "starts with http"),
         (["--upstream", "http://me:secret@localhost"], "", "must not hold a user"),
+        (["--upstream", "a=http://a.test", "--upstream", "http://b.test"], "", "each needs a name"),
+        (["--upstream", "a=http://a.test", "--upstream", "a=http://b.test"], "", "two upstreams are named 'a'"),
         (["--port", "many"], "", "--port must be a whole number"),
         ([], "prot = 1", "unknown setting 'prot'; did you mean 'port'"),
         ([], "port = ", "guard.toml: Invalid value"),
@@ -169,3 +179,121 @@ def test_bad_settings_are_named(arguments, toml, said, tmp_path, capsys):
     error = capsys.readouterr().err
     assert said in error
     assert "secret" not in error
+
+
+def test_a_socks_proxy_is_refused_at_start(monkeypatch, capsys):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ALL_PROXY", "socks5://me:secret@127.0.0.1:9")
+    assert main(["serve", "--upstream", "https://model.test", "--port", "0"]) == 2
+    error = capsys.readouterr().err
+    assert "socks5 proxy for model.test" in error
+    assert "secret" not in error
+
+
+def test_an_upstream_that_never_answers_is_a_502():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with connect("proxy", url, upstream_timeout_seconds=0.2) as http:
+            assert http.post(**streamed()).status_code == 502
+
+
+@pytest.mark.parametrize("source", ["flags", "file"])
+def test_serve_takes_named_upstreams_and_prints_each_trip(source, tmp_path):
+    loop = replace(LOOPS["reasoning"], obeys_limit=True)
+    with ScriptedModel([loop, ANSWER]) as one, ScriptedModel([ANSWER]) as two:
+        (tmp_path / "guard.toml").write_text(f'dry_run = true\n[upstream]\none = "{one.url}/v1"\ntwo = "{two.url}"')
+        flags = ["--upstream", f"one={one.url}/v1", "--upstream", f"two={two.url}"]
+        command = [sys.executable, "-m", "output_loop_guard", "serve", "--port", "0"]
+        command += flags if source == "flags" else ["--config", tmp_path / "guard.toml"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                first, second = (server.stdout.readline().split()[-1] for _ in range(2))
+                limit = {"max_tokens": 2000}
+                httpx2.post(first + PATHS["chat"], json=streamed(**limit)["json"], timeout=60)
+                httpx2.post(second + PATHS["messages"] + "?a=%2F", json=streamed("messages")["json"])
+                mistyped = httpx2.post(first + "s" + PATHS["chat"], json=streamed()["json"])
+                metrics = httpx2.get(first.removesuffix("/one") + "/metrics").text
+            finally:
+                server.terminate()
+            [line] = server.stderr.read().splitlines()
+    assert ("retry: " if source == "flags" else "observe: ") in line
+    assert ({r.path for r in one.requests}, [r.path for r in two.requests]) == ({PATHS["chat"]}, ["/v1/messages?a=%2F"])
+    assert (mistyped.status_code, "/one, /two" in mistyped.text) == (404, True)
+    assert 'loop_guard_requests_total{guarded="yes"} 2.0' in metrics
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"authorization": "Bearer sk-mine-1"}, 200),
+        ({"authorization": "Bearer sk-theirs"}, 400),
+        ({"authorization": "Bearer sk-mine-1", "x-api-key": "sk-theirs"}, 400),
+        ({}, 400),
+    ],
+)
+def test_an_assumed_upstream_gets_only_its_own_keys(headers, status):
+    async def post(routes):
+        async with running(ProxySettings(port=0), routes) as url, httpx2.AsyncClient(base_url=url + "/v") as http:
+            return await http.post(**streamed(), headers=headers)
+
+    with ScriptedModel([ANSWER]) as model:
+        reply = asyncio.run(post({"v": Route(Target(model.url), re.compile("sk-mine-"))}))
+    assert (reply.status_code, len(model.requests)) == (status, int(status == 200))
+
+
+def talk_over_websocket(talk):
+    """Run `talk(session, url)` through the proxy, and return its result and the paths that the upstream saw."""
+    paths = []
+
+    async def upstream(request):
+        paths.append(request.path)
+        if request.path == "/moved":
+            return web.Response(status=307, headers={"location": "/elsewhere"})
+        if request.headers.get("authorization") != "Bearer key":
+            return web.Response(status=401)
+        peer = web.WebSocketResponse(protocols=["realtime"], max_msg_size=0)
+        await peer.prepare(request)
+        await peer.send_str(await peer.receive_str() + request.query["model"])
+        await peer.send_bytes(await peer.receive_bytes())
+        await peer.close(code=4001, message=b"bye")
+        return peer
+
+    async def main():
+        async with (
+            RawTestServer(upstream) as server,
+            running(ProxySettings(upstream=f"named={server.make_url('')}", port=0)) as url,
+            aiohttp.ClientSession() as session,
+        ):
+            return await talk(session, url + "/named")
+
+    return asyncio.run(main()), paths
+
+
+def test_a_websocket_is_carried_and_reported(caplog):
+    async def talk(session, url):
+        options = {"headers": {"authorization": "Bearer key"}, "protocols": ["other", "realtime"], "max_msg_size": 0}
+        async with session.ws_connect(url + "/v1/responses?model=m", **options) as peer:
+            await peer.send_str("hello ")
+            await peer.send_bytes(bytes(5_000_000))
+            return peer.protocol, await peer.receive_str(), len(await peer.receive_bytes()), (await peer.receive())[1:]
+
+    assert talk_over_websocket(talk)[0] == ("realtime", "hello m", 5_000_000, (4001, "bye"))
+    assert "unguarded: a WebSocket" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status", "reached"),
+    [
+        ("/v1/responses", {"originator": "codex_exec"}, 426, []),
+        ("/x", {}, 401, ["/x"]),
+        ("/moved", {}, 502, ["/moved"]),
+    ],
+)
+def test_a_websocket_that_is_not_carried_gets_a_status(path, headers, status, reached):
+    async def talk(session, url):
+        with pytest.raises(aiohttp.WSServerHandshakeError) as caught:
+            await session.ws_connect(url + path, headers=headers)
+        return caught.value.status
+
+    assert talk_over_websocket(talk) == (status, reached)

@@ -3,9 +3,10 @@
 import json
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from ..command import Command, Place
+from ..command import Command, Place, with_nested
 from ..config import JSON, Config, git_root
 from ..endpoint import (
     ANTHROPIC,
@@ -38,23 +39,21 @@ def endpoints(command: Command) -> Iterator[Endpoint]:
     ]
     managed = [Config.read(path, JSON) for path in managed_paths]
     option = command.option("--settings")
-    given = Config(option.where)
-    if option.value:
-        inline = option.value.startswith("{")
-        given = (
-            Config.parse(option.where, option.value, JSON)
-            if inline
-            else Config.read(command.folder / option.value, JSON)
-        )
+    inline = not option.value or option.value.startswith("{")
+    given = (
+        Config.parse(option.where, option.value or "", JSON)
+        if inline
+        else Config.read(command.folder / option.value, JSON)
+    )
     files = [*_settings_files(command, home, state), state]
 
     def write(command: Command, url: str) -> Command:
         assert option.write
-        return option.write(command, json.dumps({"env": {_URL: url}}))
+        return option.write(command, json.dumps(with_nested(given.table, ("env", _URL), url)))
 
     def places(name: str) -> list[Place]:
-        # Only the last --settings counts, so ours cannot stand beside one of the user's.
-        override = given.key("env", name) if option.value else Place(option.where, write=write)
+        # Only the last --settings counts, and a file's secrets must not be copied into the arguments: others see them.
+        override = replace(given.key("env", name), write=write if inline and not given.unreadable else None)
         return [
             *(file.key("env", name) for file in managed),
             override,
