@@ -1,46 +1,83 @@
-"""How often a real model finishes after a cut, for each way to ask again.
+"""How often a real model's answer ends well after a cut, for each way to ask again.
 
-    python benchmarks/recovery.py http://127.0.0.1:8080/v1 benchmarks/prompts/set-aside.txt --ways plain default
+    python benchmarks/recovery.py http://127.0.0.1:8080/v1 benchmarks/prompts/set-aside.txt --ways default no-penalty
 
-Each prompt runs once unguarded, with greedy decoding. It loops if it reaches the token limit and its end
-compresses to under a quarter; the detector has no part in that. The recorded stream is then the first
-attempt for every way, so that all ways meet the same loops. A key is read from OPENAI_API_KEY.
+Each prompt runs once unguarded, with greedy decoding. It loops if it reaches the token limit and its end compresses
+to under a quarter. That recorded stream is then the first attempt for every way, so that all ways meet the same loops.
+An answer ends well if the model stops by itself, its end does not repeat, and it holds no chatter. None of these
+measures uses the guard's own rules. A key is read from OPENAI_API_KEY.
 """
 
 import argparse
 import dataclasses
 import json
+import logging
 import os
+import re
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
 import httpx2
 
-from output_loop_guard.hosts.relay import Relay, Upstream
-from output_loop_guard.recovery import LADDER, Recovery, Rung
+from output_loop_guard import Settings
+from output_loop_guard.core.ladder import LADDER, Rung
+from output_loop_guard.core.recovery import Recovery
+from output_loop_guard.formats.registry import dialect_for
+from output_loop_guard.hosts.relay import Faults, Relay, Upstream
 from output_loop_guard.transport import GuardTransport
-from output_loop_guard.wire import Exchange, WireSettings, sse
-from output_loop_guard.wire.restated import new_part
+from output_loop_guard.wire import Request, start
 
-PLAIN = "You are repeating yourself. Continue."
-FINISH = "Your reply began to repeat and was cut off. Finish it now, in a few new sentences."
-HOT = Rung(min_temperature=1.0)
-PENALISED = dataclasses.replace(HOT, min_frequency_penalty=0.5)
+
+@dataclass(frozen=True)
+class Way:
+    ladder: tuple[Rung, ...]
+    notice: str | None = None
+
+
+def ladder_with(**changes):
+    return tuple(dataclasses.replace(rung, **changes) for rung in LADDER)
+
 
 WAYS = {
-    "default": (None, LADDER),
-    "plain": (PLAIN, [Rung()]),
-    "notice": (None, [Rung()]),
-    "temperature": (None, [HOT]),
-    "cooler": (None, [dataclasses.replace(PENALISED, min_temperature=0.7)]),
-    "finish-notice": (FINISH, [PENALISED]),
-    "prefill": (None, [dataclasses.replace(PENALISED, prefill=True)]),
-    "penalty-64": (None, [dataclasses.replace(PENALISED, penalty_tokens=64)]),
-    "penalty-1024": (None, [dataclasses.replace(PENALISED, penalty_tokens=1024)]),
-    "late-penalty": (None, [HOT, dataclasses.replace(PENALISED, penalty_tokens=4096)]),
+    "default": Way(LADDER),
+    "notice": Way(ladder_with(prefill=False)),
+    "no-penalty": Way(ladder_with(prefill=False, min_frequency_penalty=None)),
+    "prefill-no-penalty": Way(ladder_with(min_frequency_penalty=None)),
+    "plain": Way((Rung(),), "You are repeating yourself. Continue."),
 }
+
+OPENING_CHARS = 200
+"""A reply to the notice stands this near the start of a retry."""
+SAME_START_CHARS = 30
+"""An answer that has this much of its own opening a second time has started again."""
+CHATTER = re.compile(
+    r"\b(sorry|apolog\w+|repeat\w*|repetit\w+|restat\w+|preamble|cut off|continue|continuation|rewrit\w+|revised"
+    r"|updated|reply|response|request|task|(next|remaining|previous|last) (part|sentence)s?|same language"
+    r"|here('s| is| are)|you('d)? like|let me know|i('m| am) (ready|here|happy|glad)|i('ll| will|'d)|understood)\b"
+    r"|抱歉|重复|继续",
+    re.IGNORECASE,
+)
+"""Words with which a model talks about its answer. The list is wide on purpose, so it errs against the guard."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    text: str
+    finish: str
+    tokens: int
+    """The number of deltas, which are about a token each."""
+
+    @classmethod
+    def of(cls, body):
+        lines = body.split(b"\n")[:-1]  # the guard may hang up in the middle of a line
+        events = [json.loads(line[5:]) for line in lines if line.startswith(b"data:") and b"{" in line]
+        choices = [choice for event in events for choice in event.get("choices") or ()]
+        deltas = [text for choice in choices if (text := (choice.get("delta") or {}).get("content"))]
+        finish = next((choice["finish_reason"] for choice in choices if choice.get("finish_reason")), "error")
+        return cls("".join(deltas), finish, len(deltas))
 
 
 def repeats(text):
@@ -48,121 +85,123 @@ def repeats(text):
     return len(tail) > 400 and len(zlib.compress(tail, 9)) < len(tail) / 4
 
 
-def read(frames):
-    """The text of a stream, its finish reason, and its count of deltas, which are about a token each."""
-    choices = [choice for frame in frames for choice in (sse.payload(frame) or {}).get("choices", ())]
-    deltas = [delta for choice in choices if (delta := choice.get("delta") or {}) and any(delta.values())]
-    finish = next((choice["finish_reason"] for choice in choices if choice.get("finish_reason")), None)
-    return "".join(delta.get("content") or "" for delta in deltas), finish, len(deltas)
+def chatter(answer, first, retries):
+    """The sentences that the user got from the opening of a retry, and that talk about the answer."""
+    sentences = [found.strip() for text in retries for found in re.findall(r"[^.!?:\n。！]+", text[:OPENING_CHARS])]
+    return [found for found in sentences if CHATTER.search(found) and found in answer and found not in first]
+
+
+def starts_again(answer, first):
+    """Whether the answer's opening comes again in the part that the retries added."""
+    kept = os.path.commonprefix([answer, first])  # noqa: RUF071 (these are texts, not paths)
+    return first[:SAME_START_CHARS] in answer[len(kept) :]
 
 
 class Bench:
     def __init__(self, args):
         self.args = args
         self.url = httpx2.URL(args.upstream.rstrip("/") + "/chat/completions")
-        self.headers = {
-            "content-type": "application/json",
-            "authorization": "Bearer " + os.getenv("OPENAI_API_KEY", "none"),
-        }
-        self.http = httpx2.Client(timeout=900, headers=self.headers | {"connection": "close"})
+        key = os.getenv("OPENAI_API_KEY", "none")
+        headers = {"content-type": "application/json", "authorization": f"Bearer {key}", "connection": "close"}
+        self.http = httpx2.Client(timeout=3600, headers=headers)
 
     def body(self, prompt, **fields):
         messages = [{"role": "user", "content": prompt}]
-        return {
-            "model": self.args.model,
-            "messages": messages,
-            "temperature": 0,
-            "max_tokens": self.args.max_tokens,
-        } | fields
+        body = {"model": self.args.model, "messages": messages, "temperature": 0, "max_tokens": self.args.max_tokens}
+        return body | {"stream": True} | fields
 
     def unguarded(self, prompt):
         kept = self.args.keep and self.args.keep / f"{zlib.crc32(prompt.encode()):08x}.json"
         if kept and kept.exists():
             return json.loads(kept.read_text())
-        reply = self.http.post(self.url, json=self.body(prompt, stream=True)).raise_for_status()
-        run = {"prompt": prompt, "stream": reply.text, "headers": dict(reply.headers)}
-        run["text"], run["finish"], run["tokens"] = read(sse.Framer().feed(reply.content))
+        reply = self.http.post(self.url, json=self.body(prompt)).raise_for_status()
+        recording = {"prompt": prompt, "stream": reply.text, "headers": dict(reply.headers)}
         if kept:
-            kept.write_text(json.dumps(run))
-        return run
+            kept.write_text(json.dumps(recording))
+        return recording
 
-    def guarded(self, first, notice, ladder, live=False):
-        settings = WireSettings(notice=notice, journal="off")
-        seed = zlib.crc32(first["prompt"].encode(), self.args.seed) >> 1  # one seed for all would draw the same numbers
-        body = json.dumps(self.body(first["prompt"], seed=seed, max_tokens=self.args.guarded_tokens)).encode()
-        exchange = Exchange.start(settings, self.url.host, self.url.path, body, Recovery(settings, ladder))
+    def guarded(self, recording, way):
+        """Drive the guard as the proxy does, with `recording` as the first attempt and the live model after it."""
+        prompt = recording["prompt"]
+        settings = Settings(notice=way.notice, journal="off")
+        seed = zlib.crc32(prompt.encode(), self.args.seed) >> 1  # one seed for all would draw the same numbers
+        body = json.dumps(self.body(prompt, seed=seed, **self.args.fields)).encode()
+        request = Request(address=self.url.host, path=self.url.path, headers={}, body=body)
+        exchange = start(request, dialect_for(self.url.path), Recovery(settings, way.ladder))
         attempts = []
 
-        def upstream(status, headers, chunks, close):
+        def send(ask):
             attempts.append(seen := [])
+            if ask.is_retry:
+                reply = self.http.send(self.http.build_request("POST", self.url, content=ask.body), stream=True)
+                status, headers, chunks, close = reply.status_code, reply.headers, reply.iter_bytes(), reply.close
+            else:
+                lines = recording["stream"].encode().splitlines(keepends=True)
+                status, headers, chunks, close = 200, recording["headers"], lines, lambda: None
             return Upstream(status, headers, (seen.append(chunk) or chunk for chunk in chunks), close)
 
-        def send(body):
-            reply = self.http.send(self.http.build_request("POST", self.url, content=body), stream=True)
-            return upstream(reply.status_code, reply.headers, reply.iter_bytes(), reply.close)
-
-        recording = sse.Framer().feed(first["stream"].encode())
-        start = send(exchange.request) if live else upstream(200, first["headers"], recording, lambda: None)
-        list(Relay(settings, "benchmark", (httpx2.RequestError,), None).pump(exchange, start, send))
-        if not (live or exchange.decisions) and self.args.guarded_tokens > self.args.max_tokens:
-            return self.guarded(first, notice, ladder, live=True)  # the recording ends before the guard is sure
-        choice = json.loads(exchange.result().body).get("choices", [{"finish_reason": "error", "message": {}}])[0]
-        texts, _, tokens = zip(*(read(sse.Framer().feed(b"".join(chunks))) for chunks in attempts), strict=True)
-        answer = choice["message"].get("content") or ""
+        faults = Faults((httpx2.RequestError,), (httpx2.TimeoutException,))
+        answer = Stream.of(b"".join(Relay(settings, "benchmark", None).pump(exchange, send, faults)))
+        first, *retries = (Stream.of(b"".join(chunks)) for chunks in attempts)
+        ends = answer.finish == "stop" and not repeats(answer.text)
+        chat = chatter(answer.text, first.text, [retry.text for retry in retries])
         return {
-            "prompt": first["prompt"],
-            "clean": choice["finish_reason"] == "stop" and not repeats(answer),
-            "finish": choice["finish_reason"],
-            "tokens": sum(tokens),
-            "restated": any(len(text) - len(new_part(texts[0], text)) > 20 for text in texts[1:]),
-            "attempts": texts,
-            "answer": answer,
+            "prompt": prompt,
+            "ends_well": ends and not chat,
+            "ends": ends,
+            "chatter": chat,
+            "starts_again": starts_again(answer.text, first.text),
+            "not_cut": not exchange.trips,
+            "finish": answer.finish,
+            "retry_tokens": sum(retry.tokens for retry in retries),
+            "attempts": [attempt.text for attempt in (first, *retries)],
+            "answer": answer.text,
         }
 
-    def identical(self, prompt):
-        """One at a time and with no cache, since batching changes a server's arithmetic."""
-        body = self.body(prompt, stream=True, **({"cache_prompt": False} if self.args.llama else {}))
-        with httpx2.Client(timeout=900, headers=self.http.headers, transport=GuardTransport(journal="off")) as guarded:
-            plain, through = (
-                read(sse.Framer().feed(http.post(self.url, json=body).content)) for http in (self.http, guarded)
-            )
-        return plain == through if plain[1] == "stop" and not repeats(plain[0]) else None
+    def identical(self, recording):
+        """Whether the recorded stream comes through the guard byte for byte."""
+        stream = recording["stream"].encode()
+        lines = iter(stream.splitlines(keepends=True))
+        replay = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=recording["headers"], content=lines))
+        with httpx2.Client(transport=GuardTransport(replay, journal="off")) as guarded:
+            return guarded.post(self.url, json=self.body(recording["prompt"])).content == stream
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("upstream", help="the base URL of a Chat Completions API")
     parser.add_argument("prompts", type=Path, help="a text file with one prompt a line")
+    parser.add_argument("--first", type=int, help="use only this many prompts")
     parser.add_argument("--ways", nargs="*", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--notice", help="a wording to try in place of each way's own")
+    parser.add_argument("--fields", type=json.loads, default={}, help="more fields for the retries, as a JSON object")
     parser.add_argument("--model", default="default")
-    parser.add_argument("--max-tokens", type=int, default=1024, help="for the unguarded run")
-    parser.add_argument("--guarded-tokens", type=int, default=3072, help="for each guarded attempt")
-    parser.add_argument("--healthy", type=int, default=20, help="compare this many healthy answers")
+    parser.add_argument("--max-tokens", type=int, default=1024)
     parser.add_argument("--parallel", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a folder for the answers; unguarded ones in it are used again")
     args = parser.parse_args()
+    logging.getLogger("output_loop_guard").setLevel(logging.ERROR)
     if args.keep:
         args.keep.mkdir(exist_ok=True)
     bench = Bench(args)
     prompts = [line.strip() for line in args.prompts.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
     with ThreadPoolExecutor(args.parallel) as pool:
-        runs = list(pool.map(bench.unguarded, prompts))
-        looping = [run for run in runs if run["finish"] == "length" and repeats(run["text"])]
+        recordings = list(pool.map(bench.unguarded, prompts[: args.first]))
+        runs = [(recording, Stream.of(recording["stream"].encode())) for recording in recordings]
+        looping = [recording for recording, run in runs if run.finish == "length" and repeats(run.text)]
+        same = [bench.identical(recording) for recording, run in runs if run.finish == "stop"]
+        print(f"{sum(same)} of the {len(same)} answers that end by themselves pass the guard byte for byte.")
         print(f"{len(looping)} of {len(runs)} prompts loop unguarded, each to the limit of {args.max_tokens} tokens.\n")
-        print("| Way | End cleanly | Not cut | Mean tokens | Restate |\n|---|--:|--:|--:|--:|")
-        for way in args.ways if looping else ():
-            results = list(pool.map(lambda run, way=way: bench.guarded(run, *WAYS[way]), looping))
-            clean, restated = (sum(result[key] for result in results) for key in ("clean", "restated"))
-            missed = sum(len(result["attempts"]) == 1 for result in results)
-            tokens = mean(result["tokens"] for result in results)
-            print(f"| {way} | {clean} of {len(results)} | {missed} | {tokens:.0f} | {restated} |", flush=True)
+        print("| Way | End well | End | Chatter | Start again | Not cut | Tokens of retries |\n|---|" + "--:|" * 6)
+        for name in args.ways if looping else ():
+            way = Way(WAYS[name].ladder, args.notice or WAYS[name].notice)
+            results = list(pool.map(bench.guarded, looping, [way] * len(looping)))
+            columns = ("ends_well", "ends", "chatter", "starts_again", "not_cut")
+            counts = " | ".join(str(sum(bool(result[column]) for result in results)) for column in columns)
+            print(f"| {name} | {counts} | {mean(result['retry_tokens'] for result in results):.0f} |", flush=True)
             if args.keep:
-                (args.keep / f"{args.prompts.stem} {way} {args.seed}.json").write_text(json.dumps(results, indent=1))
-    if healthy := [run["prompt"] for run in runs if run["finish"] == "stop"][: args.healthy]:
-        args.llama = runs[0]["headers"].get("server") == "llama.cpp"
-        same = [result for result in map(bench.identical, healthy) if result is not None]
-        print(f"\n{sum(same)} of {len(same)} healthy answers are identical through the guard.")
+                (args.keep / f"{args.prompts.stem} {name} {args.seed}.json").write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":
