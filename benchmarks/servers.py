@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -21,7 +22,6 @@ from samples import BLOCK, prose
 from output_loop_guard.testing import Reply, Request, Text, render
 
 TEXT = prose(200_000, seed=11)
-SSE = {"content-type": "text/event-stream"}
 SERVERS = [sys.executable, __file__]
 KEY = "sk-" + secrets.token_hex(32)
 OFFLINE = {
@@ -39,7 +39,9 @@ def started(*command):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [str(port) if part == "PORT" else part for part in command]
-    with psutil.Popen(arguments, env=os.environ | OFFLINE, stdout=subprocess.DEVNULL) as process:
+    with psutil.Popen(
+        arguments, env=os.environ | OFFLINE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         try:
             for _ in range(600):
                 with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
@@ -77,22 +79,44 @@ def chat_frames(text, model):
 
 
 @functools.cache
-def messages_frames(text):
-    request = Request(index=0, method="", path="", headers={}, raw_body=b"", body={"model": "m"})
-    return list(render.messages_events(Reply(Text(text)), request, lambda block: block.pieces(4)))
+def other_frames(text, path):
+    api = render.api_for(path)
+    request = Request(index=0, method="POST", path=path, headers={}, raw_body=b"", body={"model": "m"}, api=api)
+    return list(api.events(Reply(Text(text)), request, lambda block: block.pieces(4))), api.stream_type(request)
+
+
+@functools.cache
+def whole_reply(tokens):
+    """A Chat reply with five alternatives for each token, as `top_logprobs` gives."""
+    text = prose(4 * tokens, seed=12)
+    pieces = [text[at : at + 4] for at in range(0, len(text), 4)]
+    entries = [{"token": piece, "logprob": -0.123456, "bytes": list(piece.encode())} for piece in pieces]
+    logprobs = {"content": [entry | {"top_logprobs": [entry] * 5} for entry in entries]}
+    message = {"role": "assistant", "content": text}
+    choice = {"index": 0, "message": message, "logprobs": logprobs, "finish_reason": "stop"}
+    return json.dumps({"id": "chatcmpl-1", "object": "chat.completion", "choices": [choice]}).encode()
+
+
+def script(number, events, gap=0.0, loops=False):
+    """A prompt that tells the upstream what to answer, in any API."""
+    return f"script {number} {events} {gap:f} {loops:d}."
 
 
 async def upstream(request):
-    """The first message scripts the reply: `[number, events, gap, loops]`."""
-    body = json.loads(await request.content.read())
-    messages = body["messages"]
-    number, events, gap, loops = json.loads(messages[0]["content"])
-    response = web.StreamResponse(headers=SSE)
-    await response.prepare(request)
-    text = answer(number, events)
-    frames = messages_frames(text) if request.path.endswith("/messages") else chat_frames(text, body["model"])
-    if loops and len(messages) == 1:
+    raw = await request.content.read()
+    body = json.loads(raw)
+    number, events, gap, loops = map(json.loads, re.search(rb"script (\d+) (\d+) ([\d.]+) (\d)", raw).groups())
+    if body.get("stream") is False:
+        return web.Response(body=whole_reply(events), content_type="application/json")
+    text, stream_type = answer(number, events), "text/event-stream"
+    if not request.path.endswith("/chat/completions"):
+        frames, stream_type = other_frames(text, request.path_qs)
+    elif loops and len(body["messages"]) == 1:
         frames = [event({"reasoning_content": BLOCK[at : at + 4]}) for at in range(0, len(BLOCK), 4)] * 1000
+    else:
+        frames = chat_frames(text, body["model"])
+    response = web.StreamResponse(headers={"content-type": stream_type})
+    await response.prepare(request)
     with suppress(ConnectionError):
         for frame in frames:
             await response.write(frame)
@@ -102,8 +126,8 @@ async def upstream(request):
 
 async def serve(kind, port, target=None):
     async def relay(request):
-        async with session.post(target + request.path, data=await request.content.read()) as source:
-            response = web.StreamResponse(headers=SSE)
+        async with session.post(target + request.path_qs, data=await request.content.read()) as source:
+            response = web.StreamResponse(headers={"content-type": source.content_type})
             await response.prepare(request)
             async for chunk in source.content.iter_any():
                 await response.write(chunk)

@@ -4,7 +4,6 @@ python benchmarks/transport.py
 """
 
 import asyncio
-import json
 import time
 from statistics import median
 
@@ -12,7 +11,7 @@ import anthropic
 import httpx2
 import openai
 from common import table
-from servers import SERVERS, started
+from servers import SERVERS, script, started
 
 from output_loop_guard.transport import AsyncGuardTransport, GuardTransport
 
@@ -30,7 +29,7 @@ ROUNDS = {20: 600, 500: 120, 5000: 40}
 
 async def microseconds(api, model, events):
     """CPU an event."""
-    messages = [{"role": "user", "content": json.dumps([0, events, 0, False])}]
+    messages = [{"role": "user", "content": script(0, events)}]
     began = time.process_time()
     stream = api.create(model=model, messages=messages, max_tokens=9, stream=True)
     read = [1 async for _ in await stream] if asyncio.iscoroutine(stream) else [1 for _ in stream]

@@ -11,13 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import psutil
 import pytest
+from clients import PATHS
 from dsh_support import guard_children
 from samples import BLOCK, chinese, prose
 from scripts import ANSWER, wait_for
-from wire_support import PATHS, connect, pieces, streamed
+from wire_support import connect, pieces, streamed
 
+from output_loop_guard.formats import frames
 from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text, render
-from output_loop_guard.wire import Exchange, sse
+from output_loop_guard.wire import Exchange
 
 SCALE = int(os.environ.get("LOOP_GUARD_TEST_SOAK", "1"))
 HEALTHY = chinese(150) + "😀\n"
@@ -46,7 +48,7 @@ def test_the_proxy(journal_path):
         fault, *_ = (message["content"] for message in request.body["messages"])
         if len(request.body["messages"]) > 1:
             return ANSWER
-        return misbehaving(request, fault, Text(HEALTHY + BLOCK * 40 * ("loop" in fault)))
+        return misbehaving(request, fault, Text(HEALTHY + BLOCK * 99 * ("loop" in fault)))
 
     def client(fault):
         request = streamed("messages", messages=[{"role": "user", "content": fault}])
@@ -65,7 +67,7 @@ def test_the_proxy(journal_path):
                     time.sleep(0.005 * ("slow" in fault))
         except httpx2.TransportError:
             broke = True
-        text = "".join(sse.payload(frame).get("delta", {}).get("text", "") for frame in sse.Framer().feed(data))
+        text = "".join(frames.payload(frame).get("delta", {}).get("text", "") for frame in frames.Framer().feed(data))
         assert broke == (fault in ("reset", "stall"))
         assert (text.startswith(HEALTHY) and text.endswith("All done.")) if "loop" in fault else text == HEALTHY
 
