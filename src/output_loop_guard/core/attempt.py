@@ -94,6 +94,8 @@ class Attempt:
     def _move_to(self, key: Hashable, kind: Kind) -> Block:
         if self.current:
             self.current.cleared = self.current.size
+            if self.current.seems_complete and self.current.kind == "tool" and not self.finding:
+                self.current.stop_judging()  # a reply may have thousands of calls, and a detector takes memory
         block = self.blocks.get(key)
         if block is None:
             block = self.blocks[key] = Block(kind, self._watch)
@@ -104,10 +106,10 @@ class Attempt:
         return block
 
     def _count_calls(self, *, ended: bool) -> None:
-        """Show the finished calls to the flood watch, in order. Some servers interleave the deltas of several."""
+        """Show the finished calls to the flood watch, in order."""
         while self._floods and not self.finding and self._calls_counted < len(self.calls):
             call = self.calls[self._calls_counted]
-            if not ended and (call is self.current or not (call.closed or call.text.rstrip().endswith("}"))):
+            if not ended and (call is self.current or not call.seems_complete):
                 return
             self._calls_counted += 1
             if flood := self._floods.add(call.name, call.text):

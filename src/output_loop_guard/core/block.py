@@ -111,6 +111,12 @@ class Block:
         """A call with no arguments, or with free-form input, is finished only if the API has said so."""
         return is_json(self.text) if self.text.lstrip().startswith("{") else self.closed
 
+    @property
+    def seems_complete(self) -> bool:
+        """Whether no more text is to be expected. Some servers interleave the deltas of several calls."""
+        ends_as_json = self.kind == "tool" and self.slice(max(self.size - 8, 0), self.size).rstrip().endswith("}")
+        return self.closed or ends_as_json
+
     def add(self, text: str) -> Loop | None:
         self._pieces.append(text)
         self.size += len(text)
