@@ -6,10 +6,12 @@ TYPE_CHECKING = False  # importing `typing` would slow every start of the comman
 if TYPE_CHECKING:
     from .core.steps import StepDetector, Stuck
     from .core.transcript import Call, Step
+    from .core.trip import Trip
     from .detect import Detector, Loop
     from .errors import GuardError, OutputLoopError, SettingsError
     from .hosts.dsh.patch import dsh_patch
     from .hosts.iterator import aguard, guard
+    from .keywords import SettingsKeywords
     from .settings import Settings
 
 __all__ = [
@@ -20,9 +22,11 @@ __all__ = [
     "OutputLoopError",
     "Settings",
     "SettingsError",
+    "SettingsKeywords",
     "Step",
     "StepDetector",
     "Stuck",
+    "Trip",
     "aguard",
     "dsh_patch",
     "guard",
@@ -32,10 +36,12 @@ __all__ = [
 _HOMES = {
     ".core.steps": ("StepDetector", "Stuck"),
     ".core.transcript": ("Call", "Step"),
+    ".core.trip": ("Trip",),
     ".detect": ("Detector", "Loop"),
     ".errors": ("GuardError", "OutputLoopError", "SettingsError"),
     ".hosts.dsh.patch": ("dsh_patch",),
     ".hosts.iterator": ("aguard", "guard"),
+    ".keywords": ("SettingsKeywords",),
     ".settings": ("Settings",),
 }
 

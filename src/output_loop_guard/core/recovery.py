@@ -14,6 +14,10 @@ STEPS_TO_EARN_BACK = 5
 """Healthy steps in a row that restore a budget that the user has set."""
 PATIENT_CHARS: dict[Channel, int] = {"reasoning": 8_000, "text": 32_000, "tool": 32_000}
 """How much repetition a patient attempt may write, so that a finite answer or train of thought gets through."""
+WAITS_SECONDS = (0.5, 2.0, 6.0)
+"""The pauses before a retry is sent again to an upstream that is busy or broken."""
+MAX_RETRY_AFTER_SECONDS = 30.0
+"""An upstream that asks for a longer wait gets no more requests: the client should decide on that."""
 
 
 class Recovery:

@@ -28,7 +28,7 @@ from .transcript import Transcript
 from .trip import Trip, new_id
 
 MIN_RETRY_TOKENS = 16
-"""With less of the token limit left, a retry could add nothing."""
+"""With less of the token limit left, a retry could add nothing, and some APIs would refuse it."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -48,6 +48,5 @@ def _is_litellm(headers: Mapping[str, str]) -> bool:
 
 
 def _key(request: Request) -> bytes:
-    """The key is part of it, so that one user's request never gets another's error."""
-    sender = (request.address, request.path, request.headers.get("authorization"), request.headers.get("x-api-key"))
-    return hashlib.sha256(repr(sender).encode() + request.body).digest()
+    """The sender is part of it, so that one user's request never gets another's error."""
+    return request.sender + hashlib.sha256(request.body).digest()

@@ -8,6 +8,8 @@ from typing import Any
 from ..core.cut import Cut, Outcome
 from ..core.follow_up import Turn
 from ..core.ladder import Sampling
+from ..core.recovery import MAX_RETRY_AFTER_SECONDS, WAITS_SECONDS
+from ..core.reply import MIN_RETRY_TOKENS
 from ..formats.body import Changes, Path
 from ..formats.dialect import Dialect
 from ..formats.jsonio import Json, count
@@ -15,10 +17,6 @@ from ..text import estimate_tokens
 from .quirks import Quirks, quirks_for
 from .request import Request, is_signed
 
-WAITS_SECONDS = (0.5, 2.0, 6.0)
-"""The pauses before a retry is sent again to an upstream that is busy or broken."""
-MAX_RETRY_AFTER_SECONDS = 30.0
-"""An upstream that asks for a longer wait gets no more requests: the client should decide on that."""
 _REASONING_FIELD = "reasoning_field"
 _REASONING_WORDS = (b"reasoning_content", b"signature")
 _EXTRAS = frozenset({_REASONING_FIELD, *(field.name for field in dataclasses.fields(Sampling))})
@@ -145,13 +143,13 @@ class Asker:
         return dialect.add_turns(turns, reasoning_field=has_field)
 
     def _token_limit(self, changes: Changes) -> Changes:
-        """What is left of the client's limit. APIs want it above a thinking budget, and at 16 or more."""
+        """What is left of the client's limit. APIs want it above a thinking budget."""
         fields = self._dialect.FIELDS
         if self._max_tokens is None or (limit := self.max_tokens) is None:
             return {}
         thinking = count(next((changes[p] for p in fields.thinking_tokens if p in changes), None))
         thinking = thinking or count(self._asked(fields.thinking_tokens)) or 0
-        left = self.sent_max_tokens = min(limit, max(self._max_tokens, thinking + 1, 16))
+        left = self.sent_max_tokens = min(limit, max(self._max_tokens, thinking + 1, MIN_RETRY_TOKENS))
         return {path: left for path in fields.max_tokens if self._dialect.body.get(*path) is not None}
 
     def _levers(self, cut: Cut) -> dict[str, tuple[Path, object]]:

@@ -6,6 +6,7 @@ to its healthy text and marked as cut off: an error would cost the client the he
 """
 
 import dataclasses
+from collections import defaultdict
 
 from ..core.cut import Cut, Outcome
 from ..core.part import joined
@@ -36,16 +37,24 @@ class ChoicesExchange(WholeExchange):
             self._first, self._items = self._last, [item for item, _ in judged]
             self._looped = {place: cut for place, (_, cut) in enumerate(judged) if cut}
         else:
-            healthy = (item for item, cut in judged if cut is None)
-            for place, item in zip(list(self._looped), healthy, strict=False):
-                self._items[place] = item | {"index": self._items[place].get("index", place)}
-                del self._looped[place]
+            self._replace_looped([item for item, cut in judged if cut is None])
         if self._looped:
             self._ask_again(next(iter(self._looped.values())))
         elif self._rounds == 1 and not any(trip.action == "stop" for trip in self._other_trips):
             self._answer_as_it_came()
         else:
             self._answer_with_choices()
+
+    def _replace_looped(self, healthy: list[Json]) -> None:
+        """In a batch, only an answer to the same prompt can take a choice's place."""
+        spare = defaultdict(list)
+        for item in reversed(healthy):
+            spare[self.dialect.prompt_number(item)].append(item)
+        for place in list(self._looped):
+            old = self._items[place]
+            if candidates := spare[self.dialect.prompt_number(old)]:
+                self._items[place] = candidates.pop() | {"index": old.get("index", place)}
+                del self._looped[place]
 
     def _judge_one(self, item: Json) -> tuple[Json, Cut | None]:
         """The choice as the client would get it, and its cut if it needs replacing."""

@@ -13,7 +13,7 @@ from .whole import WholeExchange
 def start(request: Request, dialect_class: type[Dialect], recovery: Recovery) -> Exchange:
     """An exchange with its first `ask` set, or with its answer ready. Raises `Unguarded`."""
     try:
-        dialect = dialect_class(Body(request.body), request.path)
+        dialect = dialect_class.from_sender(Body(request.body), request.path, request.sender)
     except ValueError:  # the upstream's own error will say more than ours could
         raise Unguarded("a request that could not be read") from None
     if dialect.unguardable or (dialect.streaming and dialect.several_choices):

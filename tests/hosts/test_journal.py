@@ -4,17 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from output_loop_guard import Detector, Settings, journal
+from output_loop_guard import Detector, Settings
 from output_loop_guard.cli import main
-from output_loop_guard.conversation import Conversation
-from output_loop_guard.recovery import Recovery
+from output_loop_guard.core.recovery import Recovery
+from output_loop_guard.hosts import journal
 
 SETTINGS = Settings()
-DECISION = Recovery(SETTINGS).trip(Detector("reasoning").feed("\x1b[2J wipe it.\nOK \ud800.\n" * 999), Conversation())
+LOOP = Detector("reasoning").feed("\x1b[2J wipe it.\nOK \ud800.\n" * 999)
+TRIP = Recovery(SETTINGS).charge(LOOP, "lg_1", can_retry=True)
 
 
 def write(session="s"):
-    journal.record(SETTINGS, DECISION, host="test", model="m", session=session)
+    journal.record(SETTINGS, TRIP, host="test", model="m", session=session)
 
 
 def test_several_writers_lose_nothing(journal_path):
@@ -65,6 +66,12 @@ def test_version_1_opens(journal_path, capsys):
     journal_path.write_text(line)
     assert main(["trips", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == json.loads(line)
+
+
+def test_the_log_line_keeps_model_text_inert(caplog):
+    write()
+    (line,) = caplog.messages
+    assert (line.isprintable(), "lg_1" in line) == (True, True)
 
 
 def test_the_table_keeps_model_text_inert(capsys):
