@@ -13,14 +13,16 @@ RECIPES = dict(re.findall(r"### (.+)\n\n(?:.+\n\n?)*?```python\n((?:.*\n)*?)```"
 
 
 def test_every_client_has_a_recipe():
-    assert {"OpenAI", "Anthropic", "Pydantic AI", "LangChain"} <= RECIPES.keys()
+    assert {"OpenAI", "Anthropic", "Pydantic AI", "LangChain", "Ollama", "Gemini"} <= RECIPES.keys()
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipe(name, monkeypatch, capsys):
     with ScriptedModel([LOOPS["reasoning"], ANSWER]) as model:
-        for vendor, suffix in (("OPENAI", "/v1"), ("ANTHROPIC", "")):
-            monkeypatch.setenv(f"{vendor}_BASE_URL", model.url + suffix)
+        for name_of_url in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST"):
+            monkeypatch.setenv(name_of_url, model.url)
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url + "/v1")
+        for vendor in ("OPENAI", "ANTHROPIC", "GEMINI"):
             monkeypatch.setenv(f"{vendor}_API_KEY", "scripted")
         exec(RECIPES[name], {})
     assert "All done." in capsys.readouterr().out
