@@ -1,6 +1,7 @@
 """What a loop does to a turn, on the real DSH runtime. Only the model is scripted."""
 
 import json
+import re
 
 import pytest
 from dsh_support import error_of, events, stderr_of, with_title
@@ -43,8 +44,6 @@ def test_one_loop_is_cut_and_the_turn_goes_on(runtime, channel):
     assert history(runtime.model.requests[-1]).count(LINE) <= 1
     (line,) = [line for line in stderr_of(runtime.harness).splitlines() if trip["id"] in line]
     assert line.startswith("output-loop-guard: retry: ")
-    (row,) = events(turn.result, "command/done")
-    assert LINE in row["text"]
 
 
 def test_the_log_shows_where_a_step_was_cut(runtime):
@@ -340,13 +339,22 @@ def test_a_summary_that_loops_never_enters_the_history(dsh, recovers):
     assert last.count(LINE) <= 1
 
 
-def test_the_command_reports_on_the_session(dsh):
+def test_a_trip_leaves_a_row_in_the_chat_and_the_command_reports_on_the_session(dsh):
     run_command = dsh.plugin(
         "export const inject = ['commands']\n"
-        "export function apply(ctx) { ctx.on('agent/turn-stopping', ({agent, signal}) =>"
-        "  ctx.commands.execute(agent, '/loop-guard', [], signal).then(() => {}), {global: true}) }"
+        "export function apply(ctx) {"
+        "  ctx.on('agent/turn-stopping', async ({agent, signal}) => {"
+        "    await ctx.commands.execute(agent, '/loop-guard', [], signal) }, {global: true});"
+        "  ctx.on('session/event', (_, {type, data}) => {"
+        "    if (type === 'command/done') console.error('ROW', JSON.stringify(data.text)) }, {global: true}) }"
     )
     with ScriptedModel([ANSWER, LOOP, ANSWER]) as model, dsh.sdk(model, run_command) as harness:
-        healthy, looped = (events(harness.run("Go.", session_id="s"), "command/done") for _ in range(2))
-    assert healthy[0]["text"].startswith("Guarding. No trips")
-    assert any(row["text"].startswith("Guarding. 1 trip ") and LINE in row["text"] for row in looped)
+        session = harness.start_session()
+        session.run("Go.")
+        session.run("Go on.")
+        healthy, looped, row = wait_for(lambda: len(rows := re.findall('ROW "(.*)', stderr_of(harness))) == 3 and rows)
+    assert healthy.startswith("Guarding. No trips")
+    assert looped.startswith("Guarding. 1 trip ")
+    assert row.startswith("Cut a loop and asked again")
+    assert LINE in looped
+    assert LINE in row

@@ -3,10 +3,12 @@
 import { warn } from './child.js'
 
 const NAME = 'loop-guard'
+const MAX_LINES = 50 // the journal has the trips of a longer turn
 
 /** Registers the command where the profile has commands. Returns `showRow(agent, text)`. */
 export function addCommand(ctx, supervisor) {
   const rows = new WeakMap() // from the abort signal of a run that we started to its text
+  const waiting = new WeakMap() // from an agent to the lines of its next row
   let commands
 
   async function handler({ agent, signal }) {
@@ -22,11 +24,20 @@ export function addCommand(ctx, supervisor) {
     scope.effect(() => () => (commands = undefined))
   })
 
-  return function showRow(agent, text) {
-    const { signal } = new AbortController()
-    rows.set(signal, text)
-    commands
-      ?.execute(agent, `/${NAME}`, [], signal)
-      .catch((error) => warn(`a trip was not shown in the chat: ${error.message}`))
-  }
+  // The web UI folds away a row that is added during a turn, so the rows wait for its end.
+  ctx.on(
+    'agent/status',
+    ({ agent, status }) => {
+      if (status !== 'idle' || !waiting.has(agent)) return
+      const { signal } = new AbortController()
+      rows.set(signal, waiting.get(agent).join('\n'))
+      waiting.delete(agent)
+      commands
+        ?.execute(agent, `/${NAME}`, [], signal)
+        .catch((error) => warn(`a trip was not shown in the chat: ${error.message}`))
+    },
+    { global: true, prepend: true },
+  )
+
+  return (agent, text) => waiting.set(agent, [...(waiting.get(agent) ?? []), text].slice(-MAX_LINES))
 }
