@@ -12,7 +12,7 @@ from scripts import ANSWER, LOOPS, call, history, wait_for
 from output_loop_guard import Settings, dsh_patch
 from output_loop_guard.formats.dsh import read_delta, was_cut
 from output_loop_guard.hosts import journal
-from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text
+from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text, ToolCall
 
 LOOP = LOOPS["reasoning"]
 LINE = BLOCK.splitlines()[0]
@@ -114,6 +114,13 @@ def test_a_route_without_efforts_still_gets_the_temperature_and_the_kept_reasoni
     turn = runtime_on("openai").run([LOOP, LOOP, ANSWER])
     assert [request.body.get("temperature") for request in turn.requests] == [None, 1, 1]
     assert any(OPENING in text for _, text in turn.requests[-1].turns)
+
+
+def test_arguments_that_the_route_repairs_are_repaired_in_a_retry_too(runtime_on):
+    runtime = runtime_on("openai")
+    raw_line_break = ToolCall('{"file_path": "a.txt", "content": "one\ntwo"}', name="write")
+    runtime.run([LOOP, Reply(raw_line_break), ANSWER])
+    assert (runtime.dsh.cwd / "a.txt").read_text() == "one\ntwo"
 
 
 @pytest.mark.parametrize("status", [400, 429, 500])

@@ -70,6 +70,8 @@ class ModelCall:
             if not (block and block.size):  # a route may send a block whole, with no deltas
                 block = self._add(chunk["index"], ended)
             block.name, block.call_id, block.closed = ended.name, ended.call_id, True
+            if block.kind == "tool":
+                self._message.arguments[block.native] = ended.text
         elif kind == "usage":
             self._usage = chunk
         elif kind == "finish":
@@ -157,12 +159,10 @@ class ModelCall:
             message.finish({"kind": "error", "failure": failure})
             return {"chunks": message.take(), "done": True}
         self.failure = failure
-        looped = next(
-            (block for block, length in cut.lengths.items() if block.kind == "tool" and length == DROPPED), None
-        )
+        dropped = [block for block, length in cut.lengths.items() if block.kind == "tool" and length == DROPPED]
         has_text = bool(reply.answer.text.strip())
-        if looped and cut.trip.loop.channel == "tool":
-            text = notices.unfinished_call(looped.name, looped.text[: cut.trip.loop.keep])
+        if dropped and cut.trip.loop.channel == "tool":
+            text = notices.unfinished_call(dropped[-1].name, dropped[-1].text[: cut.trip.loop.keep])
             message.write([Part("text", "\n\n" * has_text + text)])
         elif not (has_text or reply.answer.calls):
             message.write([Part("text", PLACEHOLDER)])

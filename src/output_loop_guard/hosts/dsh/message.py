@@ -4,7 +4,7 @@ Headless output, the SDK, a parent agent and the web UI all take a turn's last m
 go into one message, and their visible text into one block, where a code fence or a table can span a cut.
 
 DSH has by then shown the loop. The block in a `block-end` replaces what was shown, so the block that looped is ended
-empty, which DSH neither displays nor sends to a model, and a new block begins with the text that was kept.
+empty, which DSH does not send to a model, and a new block begins with the text that was kept.
 """
 
 from collections.abc import Iterable
@@ -37,6 +37,8 @@ class _Written:
 
 class Message:
     def __init__(self) -> None:
+        self.arguments: dict[Origin, str] = {}
+        """Each call's arguments as its `block-end` gave them. A route may have repaired the JSON of the deltas."""
         self._blocks: dict[int, _Written] = {}
         self._open: dict[Channel, _Written] = {}
         self._next_index = 0
@@ -62,9 +64,9 @@ class Message:
             if part.kind == "other" or not (part.text or part.kind == "tool" or part.kind in self._open):
                 continue
             block = self._open.get(part.kind) or self._start(part.kind)
-            piece = Output(part.kind, part.text, part.name, part.call_id)
-            if part.text or part.kind == "tool":
-                block.pieces.append(part.text)
+            piece = Output(part.kind, self.arguments.get(part.native, part.text), part.name, part.call_id)
+            if piece.text or part.kind == "tool":
+                block.pieces.append(piece.text)
                 self._chunks.append(dsh.write_delta(block.index, piece))
             if part.last and part.kind != "text":
                 block.origin = part.native

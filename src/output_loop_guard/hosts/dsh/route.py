@@ -17,6 +17,8 @@ MAX_RETRY_AFTER_SECONDS = 30.0
 """A longer wait is left to DSH's own retry policy."""
 PASSING_FAULTS = frozenset({"EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
 """The codes of the errors that DSH retries by default."""
+_SIGNS_REASONING = {"anthropic": True, "deepseek-official": False, "deepseek-account": False}
+"""For any other provider, the signatures in the history decide."""
 _OTHER_LEVERS = Levers(penalty=False)
 """DSH has no way to send a penalty on any route."""
 
@@ -45,7 +47,7 @@ class Route:
 
     @property
     def rules(self) -> Rules:
-        signed = True if self.provider == "anthropic" else False if self.is_deepseek else None
+        signed = _SIGNS_REASONING.get(self.provider)
         return Rules(model=self.model, has_tools=self.has_tools, max_tokens=self.max_tokens, signed=signed)
 
 
