@@ -193,9 +193,9 @@ class Reply:
         return estimate_tokens("".join([block.text for block in lengths])) - kept >= MIN_RETRY_TOKENS
 
     def _is_better_left(self, finding: Finding, outcome: Outcome) -> bool:
-        """A cap is no reason to fail a reply, and a stored reply that has ended cannot be improved."""
+        """A cap is of use only if the model can be told, and a stored reply that has ended cannot be improved."""
         if finding.loop.signal == REASONING_CAP:
-            return outcome in (Outcome.FAIL, Outcome.TRUNCATE)
+            return outcome is not Outcome.CONTINUE
         return outcome is Outcome.TRUNCATE and not self._rules.editable
 
     def _record(self, finding: Finding, action: Literal["observe", "stop"]) -> Trip:

@@ -27,11 +27,12 @@ from ..core.reply import Reply, Rules
 from ..core.transcript import Transcript
 from ..core.trip import Trip
 from ..formats.dialect import Closing, Dialect, Failure, Usage
-from ..formats.jsonio import Json, count, dumps, parse, section, string
-from ..text import clip, estimate_tokens
+from ..formats.jsonio import Json, dumps
+from ..text import estimate_tokens
 from .asking import Ask, Asker
 from .request import Request
 from .stuck import judge_turn
+from .upstream_errors import describe, status_of
 
 OUTPUT_LOOP = "output_loop"
 RETRY_FAILED = "retry_failed"
@@ -94,6 +95,11 @@ class Exchange(ABC):
     @property
     def trips(self) -> list[Trip]:
         return self._other_trips + self._reply.trips
+
+    @property
+    def max_tokens(self) -> int | None:
+        """The client's own token limit."""
+        return self._rules.max_tokens
 
     @property
     def is_holding(self) -> bool:
@@ -247,30 +253,23 @@ class Exchange(ABC):
         return self._closing(stop, reason, usage.native, max(written - answer.trimmed_tokens, 0))
 
     def _declined(self, status: int, body: bytes, cause: str = "") -> None:
-        if ask := self._asker.instead(status, self._headers, body):
+        """A request of ours has ended in an error. It is sent again, if that may help and it has brought no output."""
+        has_output = any(block.size for block in self._reply.attempt.blocks.values())
+        if not (has_output or self._timed_out) and (ask := self._asker.instead(status, self._headers, body)):
             self._send(ask)
         elif self._cut is None:
             self.head = Head(status)
             self._out.append(body)
         else:
-            said = clip(_upstream_message(body), 300)
-            self._retry_failed(status, cause or f"status {status}" + (f" ({said!r})" if said else ""))
+            self._retry_failed(504 if self._timed_out else status, cause or describe(status, body))
 
     def _errored(self, error: Json) -> None:
         """A retry has ended in the upstream's own error event."""
-        status = status_of(error)
-        if any(block.size for block in self._reply.attempt.blocks.values()):
-            self._retry_failed(status, f"the upstream sent an error ({clip(string(error.get('message')), 300)!r})")
-        else:
-            self._declined(status, dumps({"error": error}))
+        self._declined(status_of(error), dumps({"error": error}))
 
     def _broke(self, error: Exception | None) -> None:
-        """A retry has stopped short. It is sent again if it had brought nothing, unless the wait was long already."""
-        cause = type(error).__name__ if error else "the reply ended early"
-        if any(block.size for block in self._reply.attempt.blocks.values()) or self._timed_out:
-            self._retry_failed(504 if self._timed_out else 502, cause)
-        else:
-            self._declined(0, b"", cause)
+        """A retry has stopped short, or could not be sent."""
+        self._declined(0, b"", type(error).__name__ if error else "the reply ended early")
 
     def _retry_failed(self, status: int, cause: str) -> None:
         """The status stays the upstream's, so that the client's own handling of a busy server applies."""
@@ -321,18 +320,3 @@ class Exchange(ABC):
     def _note_fault(self) -> None:
         logger.exception("the rest of this reply is unguarded after a fault")
         self.has_fault, self.unguarded = True, "a fault of the guard"
-
-
-def status_of(error: Json) -> int:
-    """The HTTP status that an error event inside a stream stands for."""
-    numbers = (count(error.get(name)) for name in ("status_code", "status", "code"))
-    by_type = {"invalid_request_error": 400, "rate_limit_error": 429}.get(string(error.get("type")), 502)
-    return next((number for number in numbers if number and 400 <= number < 600), by_type)
-
-
-def _upstream_message(body: bytes) -> str:
-    try:
-        error = section(parse(body)).get("error")
-    except ValueError:
-        return ""
-    return string(error) or string(section(error).get("message"))

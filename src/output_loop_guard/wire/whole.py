@@ -12,8 +12,9 @@ from ..core.reply import Reply
 from ..formats.body import Body
 from ..formats.dialect import MARKER, Assembler, Choice, Closing, Dialect, Failure, Usage, true_ending
 from ..formats.jsonio import Json, dumps, section
-from .exchange import JSON_TYPE, Exchange, Head, Taking, status_of
+from .exchange import JSON_TYPE, Exchange, Head, Taking
 from .request import Request
+from .upstream_errors import status_of
 
 
 class WholeExchange(Exchange):
