@@ -219,7 +219,8 @@ def _check_views_agree(events, reply, thought):
         return "".join(event.delta for event in events if event.type in [f"response.{kind}.delta" for kind in kinds])
 
     assert deltas("output_text") == reply.output_text
-    assert deltas("reasoning_text", "reasoning_summary_text") == thought
+    if not any(getattr(item, "encrypted_content", None) for item in reply.output):
+        assert deltas("reasoning_text", "reasoning_summary_text") == thought
     items = {event.output_index: event.item for event in events if event.type == "response.output_item.done"}
     assert [items[index].id for index in range(len(items))] == [item.id for item in reply.output]
     messages = [item for _, item in sorted(items.items()) if item.type == "message"]

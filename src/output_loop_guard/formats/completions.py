@@ -33,8 +33,6 @@ class Completions(ChunkedDialect):
         self.several_choices |= len(self._prompts) > 1
         if not isinstance(self._prompts[0], str):  # text cannot be added to token ids
             self.retry = "same-messages"
-        if len(self._prompts) > 1:
-            self.retry = "never"
         # The prompt's own repetition would be taken for the model's, and not every server does echo it.
         self.unguardable = "an echoed prompt" if body.get("echo") else ""
 

@@ -33,6 +33,10 @@ class Framer:
             *frames, last = chunk.split(b"\n\n")
             rest += last
             return [frame + b"\n\n" for frame in frames]
+        if not rest and chunk.endswith(b"\r\n\r\n"):  # Gemini's events, of one line each
+            lines = chunk.splitlines(keepends=True)
+            if 2 * lines[1::2].count(b"\r\n") == len(lines):
+                return [chunk] if len(lines) == 2 else [line + b"\r\n" for line in lines[::2]]
         searched = max(0, len(rest) - 3)
         rest += chunk
         frames, start = [], 0

@@ -14,7 +14,7 @@ import msgspec
 from ..core.attempt import Attempt
 from ..core.block import Block
 from ..core.follow_up import Turn
-from ..core.part import Ending, Part, joined, outputs
+from ..core.part import Ending, Kind, Part, joined, outputs
 from ..core.transcript import Aside, Entry, Human, ToolResult
 from . import frames
 from .body import Appended, Body, Changes, Path
@@ -99,7 +99,7 @@ class Gemini(Dialect):
 
     @staticmethod
     def choices(reply: Json) -> list[Choice]:
-        if reason := section(reply.get("promptFeedback")).get("blockReason"):
+        if reason := _block_reason(reply):
             return [Choice(parts=[], ending="done", reason=reason)]
         return [
             Choice(
@@ -198,6 +198,10 @@ def _chunk(parts: list[Json], fields: Json | None = None) -> Json:
     return {"candidates": [{"content": content, "index": 0} | (fields or {})]}
 
 
+def _block_reason(reply: Json) -> Any:
+    return section(reply.get("promptFeedback")).get("blockReason")
+
+
 def _ending(reason: object) -> Ending:
     return "limit" if reason == "MAX_TOKENS" else "done"
 
@@ -213,8 +217,13 @@ def _usage_object(usage: Usage) -> Json:
     return others | {"promptTokenCount": given, "candidatesTokenCount": written, "totalTokenCount": given + written}
 
 
+class _TextPart(msgspec.Struct, gc=False):
+    text: str = ""
+    thought: bool = False
+
+
 class _Content(msgspec.Struct, gc=False):
-    parts: list[Json] = []
+    parts: list[_TextPart] | None = None
 
 
 class _Candidate(msgspec.Struct, gc=False, rename="camel"):
@@ -224,11 +233,8 @@ class _Candidate(msgspec.Struct, gc=False, rename="camel"):
     url_context_metadata: Any = None
 
 
-class _Chunk(msgspec.Struct, gc=False, rename="camel"):
-    candidates: list[_Candidate] = []
-    usage_metadata: Any = None
-    prompt_feedback: Any = None
-    error: Any = None
+class _Chunk(msgspec.Struct, gc=False):
+    candidates: list[_Candidate] | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Chunk)
@@ -238,49 +244,48 @@ _OBJECT = msgspec.json.Decoder(Json)
 class _Reader(Reader):
     def __init__(self, attempt: Attempt, *, in_array: bool) -> None:
         super().__init__(attempt)
-        self._in_array = in_array
+        self._decode = element_of if in_array else frames.decode
 
     def read(self, frame: bytes) -> None:
-        chunk = None if self._in_array else frames.decode(frame, _DECODER)
-        # In a stream of events too, an error comes as bare JSON.
-        chunk = chunk or element_of(frame, _DECODER)
-        if chunk is None:
-            return
-        if chunk.usage_metadata:
-            self.usage = Gemini.usage({"usageMetadata": chunk.usage_metadata})
-        if chunk.error:
-            self.end_in_error(chunk.error)
-        elif chunk.candidates:
-            self._read_candidate(chunk.candidates[0])
-        elif reason := section(chunk.prompt_feedback).get("blockReason"):
-            self.reason = reason
-            self.attempt.end("done")
+        """The usual frame adds one piece of text. The first is read in full too, for the size of the prompt."""
+        chunk = self._decode(frame, _DECODER)
+        candidate = chunk.candidates[0] if chunk and chunk.candidates and self.attempt.current else None
+        if candidate and candidate.content and (parts := candidate.content.parts) and len(parts) == 1:
+            says_more = candidate.finish_reason or candidate.grounding_metadata or candidate.url_context_metadata
+            if parts[0].text and not says_more:
+                kind: Kind = "reasoning" if parts[0].thought else "text"
+                self.attempt.add(kind, kind, parts[0].text)
+                return
+        self._read_in_full(_payload(frame))
 
-    def _read_candidate(self, candidate: _Candidate) -> None:
-        attempt = self.attempt
-        for given in candidate.content.parts if candidate.content else ():
-            if len(given) == 1 and type(text := given.get("text")) is str:  # the usual part
-                if text:
-                    attempt.add("text", "text", text)
-                continue
+    def _read_in_full(self, chunk: Json) -> None:
+        attempt, candidate = self.attempt, next(iter(objects(chunk.get("candidates"))), {})
+        if "usageMetadata" in chunk:
+            self.usage = Gemini.usage(chunk)
+        for given in _given_parts(section(candidate.get("content"))):
             part = _part(given)
             if part.native:
                 attempt.add_whole(part)
-                attempt.has_side_effects |= any(key in given for key in _SERVER_PARTS)
             elif part.text:
                 attempt.add(part.kind, part.kind, part.text)
             _sign_first_call(given, attempt.calls[0].native if attempt.calls else None)
-        if candidate.grounding_metadata or candidate.url_context_metadata:
-            attempt.has_side_effects = True
-        if candidate.finish_reason:
-            self.reason = candidate.finish_reason
-            attempt.end(_ending(candidate.finish_reason))
+        attempt.has_side_effects |= _has_side_effects(candidate)
+        if error := chunk.get("error"):
+            self.end_in_error(error)
+        elif reason := candidate.get("finishReason") or _block_reason(chunk):
+            self.reason = reason
+            attempt.end(_ending(reason))
+
+
+def _payload(frame: bytes) -> Json:
+    """An event, an element of an array, or an error, which comes as bare JSON among events too."""
+    return frames.payload(frame) or element_of(frame, _OBJECT) or {}
 
 
 class _Writer(Writer):
     def __init__(self, dialect: Gemini, sent: Sequence[bytes]) -> None:
         self._dialect = dialect
-        first = (frames.payload(sent[0]) or element_of(sent[0], _OBJECT) or {}) if sent else {}
+        first = _payload(sent[0]) if sent else {}
         self._head: Json = {key: first[key] for key in ("modelVersion", "responseId", "createTime") if key in first}
         self._separator = b"," if sent else b"["
         self._calls: list[Part] = []

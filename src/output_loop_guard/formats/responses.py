@@ -5,6 +5,7 @@ its id. A request that relies on that gets an attempt exactly as the server has 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ import msgspec
 from ..core.attempt import Attempt
 from ..core.block import Block
 from ..core.follow_up import Turn
-from ..core.part import Ending, Part, outputs
+from ..core.part import Ending, Part, joined, outputs
 from ..core.transcript import Aside, Entry, Human, Output, ToolResult
 from . import frames
 from .body import Appended, Body, Changes
@@ -29,6 +30,7 @@ from .responses_items import (
     Places,
     has_side_effects,
     id_in,
+    is_hidden,
     item_of,
     kind_of,
     own_id,
@@ -118,12 +120,14 @@ class Responses(Dialect):
         has_raw = any(item.get("type") == "reasoning" and item.get("content") for item in objects(last.get("output")))
         keeps_reasoning = has_raw or not self.body.get("reasoning", "summary")
         has_server_calls = any(has_side_effects(part.native) for part in parts if part.kind == "other")
-        output = [
-            item
-            for part, item in zip(parts, map(item_of, parts), strict=True)
-            if item.get("type") != "reasoning"
-            or (has_server_calls if part.kind == "other" else keeps_reasoning and part.text)
+        kept = [
+            replace(part, last=part.kind != "text")  # so that text which only reasoning kept apart is one message
+            for part in parts
+            if (
+                keeps_reasoning if part.kind == "reasoning" else has_server_calls or not is_hidden(section(part.native))
+            )
         ]
+        output = [item_of(part) for part in joined(kept) if part.text or part.kind != "reasoning"]
         # Under an id of ours, a server that is asked to go on from this reply says that it has none.
         named = {"id": self.own_head["id"]} if self._may_be_stored(last) else {}
         return self.ended(self.own_head | last | named, output, closing)

@@ -41,7 +41,7 @@ def kind_of(item: Json) -> Kind:
     if name == "message":
         return "text"
     if name == "reasoning":
-        return "other" if _is_hidden(item) else "reasoning"
+        return "other" if is_hidden(item) else "reasoning"
     return "tool" if name in STREAMED_CALLS or (name.endswith("_call") and item.get("call_id")) else "other"
 
 
@@ -50,13 +50,13 @@ def has_side_effects(item: Json) -> bool:
     return kind_of(item) == "other" and item.get("type") not in _WITHOUT_SIDE_EFFECTS
 
 
-def _is_hidden(item: Json) -> bool:
+def is_hidden(item: Json) -> bool:
     """Encrypted reasoning is not judged: we see only another model's summary, and a cut item could not be replayed.
 
     Ollama puts its plain reasoning in that field, and again in the summary.
     """
     sealed = item.get("encrypted_content")
-    return bool(sealed) and not item.get("content") and sealed != text_in(item)
+    return item.get("type") == "reasoning" and bool(sealed) and not item.get("content") and sealed != text_in(item)
 
 
 def text_in(item: Json) -> str:
