@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.skipif(not FOLDER, reason="set LOOP_GUARD_TEST_AGENTS t
 
 PROMPT = "Fix the import."
 KEY = "scripted-key"
+ADDRESS = r"127\.0\.0\.1:\d+"
 QUIET = {
     "DISABLE_TELEMETRY": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -76,9 +78,36 @@ SETUPS = {
 CODE = "def one():\n    return 1\n\n\ndef two():\n    return 2\n"
 
 
+def launch(setup, home, urls, launcher=(sys.executable, "-m", "output_loop_guard", "run", "--")):
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this in a network namespace with only loopback"
+
+    def filled(text):
+        return re.sub("@URL|@OTHER", lambda match: urls[match[0]], text)
+
+    files = {home / name: filled(text) for name, text in {**setup.files, "project/code.py": CODE}.items()}
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    env = {name: os.environ[name] for name in ("PYTHONPATH", "LOOP_GUARD_JOURNAL") if name in os.environ}
+    env |= {"PATH": f"{Path(FOLDER).resolve()}{os.pathsep}{os.environ['PATH']}", "HOME": str(home), **QUIET}
+    done = subprocess.run(
+        [*launcher, *map(filled, setup.command)],
+        env=env | {name: filled(value) for name, value in setup.variables.items()},
+        cwd=home / "project",
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=170,
+    )
+    print(done.returncode, done.stdout[-900:], done.stderr[-900:], sep="\n")
+    # Some agents add to their own settings, but the proxy's address must never end up there.
+    for path, text in files.items():
+        assert re.findall(ADDRESS, path.read_text()) == re.findall(ADDRESS, text)
+    return done
+
+
 def run(setup, replies, home):
     """The agent's result, and the model's requests for the task itself."""
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this in a network namespace with only loopback"
     steps = []
 
     def script(request):
@@ -90,28 +119,7 @@ def run(setup, replies, home):
         return replies[min(len(steps), len(replies)) - 1]
 
     with ScriptedModel(script) as model:
-        files = {home / name: text.replace("@URL", model.url) for name, text in setup.files.items()}
-        files[home / "project/code.py"] = CODE
-        for path, text in files.items():
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(text)
-        env = {name: os.environ[name] for name in ("PYTHONPATH", "LOOP_GUARD_JOURNAL") if name in os.environ}
-        env |= {"PATH": f"{Path(FOLDER).resolve()}{os.pathsep}{os.environ['PATH']}", "HOME": str(home), **QUIET}
-        env |= {name: value.replace("@URL", model.url) for name, value in setup.variables.items()}
-        done = subprocess.run(
-            [sys.executable, "-m", "output_loop_guard", "run", "--", *setup.command],
-            env=env,
-            cwd=home / "project",
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=170,
-        )
-    print(done.returncode, len(steps), done.stdout[-900:], done.stderr[-900:], sep="\n")
-    # Some agents add to their own settings, but the proxy's address must never end up there.
-    for path, text in files.items():
-        assert path.read_text().count("127.0.0.1") == text.count("127.0.0.1")
-        assert path.read_text().count(model.url) == text.count(model.url)
+        done = launch(setup, home, {"@URL": model.url})
     assert (home / "project/code.py").read_text() == CODE
     return done, steps
 
@@ -148,3 +156,46 @@ def test_aider_applies_no_half_edit_after_a_spent_budget(name, tmp_path):
     done, steps = run(SETUPS[name], [half], tmp_path)
     assert len(steps) == 3
     assert "Applied edit" not in done.stdout
+
+
+def rival(name, *arguments, files=(), **variables):
+    """A setup in which a second place names another model, `@OTHER`."""
+    setup = SETUPS[name]
+    command = [*setup.command, *arguments]
+    return replace(setup, command=command, variables=setup.variables | variables, files=setup.files | dict(files))
+
+
+OTHER_OPENCODE = json.dumps({"provider": {"mine": {"options": {"baseURL": "@OTHER/v1"}}}})
+OTHER_CLAUDE = json.dumps({"env": {"ANTHROPIC_BASE_URL": "@OTHER"}})
+RIVALS = {
+    "codex-profile": rival(
+        "codex", "-p", "work", files={".codex/work.config.toml": CODEX_PROVIDER.replace("@URL", "@OTHER")}
+    ),
+    "codex-table": rival("codex", "-c", 'model_providers.mine={name="mine",base_url="@OTHER/v1"}'),
+    "codex-variable": rival("codex-openai", OPENAI_BASE_URL="@OTHER/v1"),
+    "claude-project": rival("claude-settings", files={"project/.claude/settings.json": OTHER_CLAUDE}),
+    "claude-option": rival("claude-settings", "--settings", OTHER_CLAUDE),
+    "claude-variable": rival("claude-settings", ANTHROPIC_BASE_URL="@OTHER"),
+    "opencode-json": rival("opencode-chat", files={"project/opencode.json": OTHER_OPENCODE}),
+    "opencode-parent": rival("opencode-chat", files={"opencode.json": OTHER_OPENCODE}),
+    "opencode-home": rival("opencode-chat", files={".opencode/opencode.json": OTHER_OPENCODE}),
+    "opencode-custom": rival("opencode-chat", files={"my.json": OTHER_OPENCODE}, OPENCODE_CONFIG="../my.json"),
+    "aider-variable": rival("aider", OPENAI_API_BASE="@OTHER/v1"),
+    "aider-base-url": rival("aider", "--openai-api-base", "@URL/v1", OPENAI_BASE_URL="@OTHER/v1"),
+    "aider-file": rival("aider", files={".aider.conf.yml": "openai-api-base: @OTHER/v1"}),
+    "aider-set-env": rival("aider", "--set-env", "OPENAI_API_BASE=@OTHER/v1"),
+    "qwen-dotenv": rival("qwen", files={".env": "OPENAI_BASE_URL=@OTHER/v1"}),
+    "gemini-project": rival("gemini", files={"project/.env": f"GOOGLE_GEMINI_BASE_URL=@OTHER\nGEMINI_API_KEY={KEY}"}),
+}
+
+
+@pytest.mark.parametrize("name", RIVALS)
+def test_of_two_upstreams_the_same_one_is_used_with_and_without_the_launcher(name, tmp_path):
+    def reached(home, **keywords):
+        with ScriptedModel(lambda _: ANSWER) as one, ScriptedModel(lambda _: ANSWER) as other:
+            done = launch(RIVALS[name], tmp_path / home, {"@URL": one.url, "@OTHER": other.url}, **keywords)
+        return [any(request.api for request in model.requests) for model in (one, other)], done.stderr
+
+    (alone, _), (guarded, said) = reached("alone", launcher=()), reached("guarded")
+    assert (guarded, sum(alone)) == (alone, 1)
+    assert "guarded, 0 loops cut" in said

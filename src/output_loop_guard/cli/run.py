@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         from ..hosts.launcher import summary
         from ..hosts.launcher.agents import recognise
         from ..hosts.launcher.launch import bypassing, launch
-        from ..hosts.launcher.plan import Plan, make_plan
+        from ..hosts.launcher.plan import plan_for, untouched
         from ..hosts.launcher.process import CannotRun, exit_status
         from ..hosts.proxy.metrics import Metrics
 
@@ -52,9 +52,8 @@ def run(args: argparse.Namespace) -> int:
 
     agent, command = recognise(words, dict(os.environ), Path.cwd())
     os.environ.update(bypassing(os.environ, "127.0.0.1,localhost,::1"))  # A local upstream is reached directly.
-    plan = Plan(command, {}, {"every provider": "the guard is switched off"})
-    if settings.enabled:
-        plan = make_plan(command, list(agent.endpoints(command)), parse_upstreams(args.overrides))
+    overrides = parse_upstreams(args.overrides)
+    plan = plan_for(agent, command, overrides) if settings.enabled else untouched(command, "the guard is switched off")
     if args.explain:
         print(*map(printable, summary.explanation(plan)), sep="\n")
         return 0

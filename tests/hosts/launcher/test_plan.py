@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from output_loop_guard.errors import SettingsError
 from output_loop_guard.hosts.launcher.agents import recognise
 from output_loop_guard.hosts.launcher.command import Command, Place
-from output_loop_guard.hosts.launcher.endpoint import Endpoint
-from output_loop_guard.hosts.launcher.plan import make_plan
+from output_loop_guard.hosts.launcher.endpoint import Agent, Endpoint
+from output_loop_guard.hosts.launcher.plan import make_plan, plan_for
 from output_loop_guard.hosts.proxy.settings import parse_upstreams
 
 A, B, PROXY = "https://a.test/v1", "https://b.test/v1", "http://127.0.0.1:9"
@@ -149,6 +149,7 @@ LEFT = [
     (case("opencode", {LOGINS: {"openai": {"type": "oauth"}}}, OPENAI_API_KEY=OPENAI_KEY), "subscription"),
     (case("opencode", {OPENCODE: opencode("{file:url.txt}")}), "not a plain"),
     (case("opencode", {OPENCODE: opencode(A, "google-vertex")}), "Vertex"),
+    (case("opencode", {OPENCODE: "{secret"}, OPENAI_API_KEY=OPENAI_KEY), "opencode.json is not valid JSON"),
     (case("opencode serve", {OPENCODE: opencode(A)}), "other projects"),
     (case("opencode", {OPENCODE: {"provider": {"x": {"api": A, "models": {"m": {"provider": {"api": B}}}}}}}), "may"),
     (case("qwen", {QWEN: auth("qwen-oauth")}, OPENAI_BASE_URL=A), "sign-in"),
@@ -255,3 +256,9 @@ def test_whichever_doubtful_places_are_heeded_a_request_ends_where_it_would_have
 def test_files_of_an_unexpected_shape_are_no_crash(plan, agent, odd):
     names = [CODEX, CLAUDE, OPENCODE, QWEN, GEMINI, AIDER, LOGINS, CATALOGUE, ".claude.json", ".codex/auth.json"]
     assert not plan(agent, {name: json.dumps(odd) for name in names}).redirects
+
+
+def test_a_fault_in_reading_leaves_the_command_untouched(tmp_path):
+    made = plan_for(Agent((), lambda command: 1 / 0, ""), Command(("agent",), (), {}, tmp_path), {})
+    assert not made.redirects
+    assert "ZeroDivisionError" in str(made.unguarded)

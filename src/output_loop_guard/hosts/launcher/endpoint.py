@@ -59,6 +59,7 @@ class Agent:
     """The likely cause when the program was pointed at the proxy, but no request came."""
 
 
+EVERY_PROVIDER = "every provider"
 SUBSCRIPTION = "it has no API key that loop-guard can see, and a subscription login is not guarded"
 ELSEWHERE = "its model requests are made by another process"
 SANDBOX = "its sandbox cannot reach the proxy"

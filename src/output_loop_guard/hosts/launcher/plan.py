@@ -16,7 +16,7 @@ from ...errors import SettingsError
 from ..proxy.addresses import Route, Target
 from ..proxy.settings import UNNAMED
 from .command import Command, Place
-from .endpoint import Endpoint
+from .endpoint import EVERY_PROVIDER, Agent, Endpoint
 
 _OVERRIDE = "--upstream"
 _MIN_KEY_CHARS = 20
@@ -63,6 +63,19 @@ class Plan:
 
 class _Unguarded(Exception):
     """The endpoint stays as it is, for the reason in the message."""
+
+
+def untouched(command: Command, reason: str) -> Plan:
+    return Plan(command, {}, {EVERY_PROVIDER: reason})
+
+
+def plan_for(agent: Agent, command: Command, overrides: Mapping[str, str]) -> Plan:
+    try:
+        return make_plan(command, list(agent.endpoints(command)), overrides)
+    except SettingsError:
+        raise
+    except Exception as error:  # A fault of ours must not keep the command from running.
+        return untouched(command, f"loop-guard failed to read its settings ({type(error).__name__})")
 
 
 def make_plan(command: Command, endpoints: Sequence[Endpoint], overrides: Mapping[str, str]) -> Plan:

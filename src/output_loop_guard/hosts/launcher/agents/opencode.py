@@ -9,7 +9,7 @@ from typing import Any
 
 from ..command import Command, Place, first_value, with_nested
 from ..config import JSON, JSONC, Config, expanded, git_root, named_paths, upward
-from ..endpoint import ANTHROPIC, ELSEWHERE, GEMINI, OPENAI, OPENROUTER, Agent, Endpoint, Vendor, if_set
+from ..endpoint import ANTHROPIC, ELSEWHERE, EVERY_PROVIDER, GEMINI, OPENAI, OPENROUTER, Agent, Endpoint, Vendor, if_set
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _REFERENCE = r"\{env:([^}]+)\}"
@@ -35,6 +35,9 @@ def endpoints(command: Command) -> Iterator[Endpoint]:
     managed = [Config.read(_MANAGED / name, JSONC) for name in _FILE_NAMES]
     inline, files = _inline(command), _config_files(command)
     configs = [*managed, inline, *files]
+    if broken := next((config for config in configs if config.unreadable), None):
+        yield Endpoint(name=EVERY_PROVIDER, selected=True, obstacle=broken.where)
+        return
     logins = Config.read(command.path_in("XDG_DATA_HOME", command.home / ".local/share") / "opencode/auth.json", JSON)
     catalogue = Config.read(command.path_in("XDG_CACHE_HOME", command.home / ".cache") / "opencode/models.json", JSON)
 
@@ -42,7 +45,7 @@ def endpoints(command: Command) -> Iterator[Endpoint]:
         def write(command: Command, url: str) -> Command:
             return command.with_variable(_INLINE, json.dumps(with_nested(_inline(command).table, keys, url)))
 
-        override = replace(inline.key(*keys), write=None if inline.unreadable else write)
+        override = replace(inline.key(*keys), write=write)
         found = [*(file.key(*keys) for file in managed), override, *(file.key(*keys) for file in files)]
         return [expanded(place, _REFERENCE, command.variables) for place in found]
 
