@@ -9,14 +9,13 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import aiohttp
 import httpx2
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
-from samples import prose
+from samples import BLOCK, OPENING, prose
 from scripts import ANSWER, LOOPS, call
 from wire_support import PATHS, ask, connect, proxy, streamed
 
@@ -24,7 +23,7 @@ from output_loop_guard.cli import main
 from output_loop_guard.hosts.proxy.addresses import Route, Target
 from output_loop_guard.hosts.proxy.server import running
 from output_loop_guard.hosts.proxy.settings import ProxySettings
-from output_loop_guard.testing import Raw, Reply, ScriptedModel, Text
+from output_loop_guard.testing import Raw, Reasoning, Reply, ScriptedModel, Text
 
 
 @pytest.mark.parametrize(
@@ -200,7 +199,7 @@ def test_an_upstream_that_never_answers_is_a_502():
 
 @pytest.mark.parametrize("source", ["flags", "file"])
 def test_serve_takes_named_upstreams_and_prints_each_trip(source, tmp_path):
-    loop = replace(LOOPS["reasoning"], obeys_limit=True)
+    loop = Reply(Reasoning(OPENING, loop=BLOCK), obeys_limit=True)
     with ScriptedModel([loop, ANSWER]) as one, ScriptedModel([ANSWER]) as two:
         (tmp_path / "guard.toml").write_text(f'dry_run = true\n[upstream]\none = "{one.url}/v1"\ntwo = "{two.url}"')
         flags = ["--upstream", f"one={one.url}/v1", "--upstream", f"two={two.url}"]

@@ -145,6 +145,7 @@ LEFT = [
     (case("claude", {CLAUDE: {"env": {"HTTPS_PROXY": B}}}, ANTHROPIC_BASE_URL=A), "proxy or TLS settings"),
     (case("claude", {CLAUDE: "// Claude Code ignores this file.\n{}"}, ANTHROPIC_BASE_URL=A), "not valid JSON"),
     (case("claude --settings mine.json", {"project/mine.json": claude(B)}), "cannot be overridden"),
+    (case("claude", {".config/anthropic/configs/a.json": {"base_url": A}}, ANTHROPIC_API_KEY=ANTHROPIC_KEY), "may or"),
     (case("claude --bg", ANTHROPIC_BASE_URL=A), "another process"),
     (case("opencode", {LOGINS: {"openai": {"type": "oauth"}}}, OPENAI_API_KEY=OPENAI_KEY), "subscription"),
     (case("opencode", {OPENCODE: opencode("{file:url.txt}")}), "not a plain"),

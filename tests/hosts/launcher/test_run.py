@@ -3,17 +3,22 @@
 import contextlib
 import os
 import select
+import shutil
 import signal
+import ssl
 import subprocess
 import sys
-from dataclasses import replace
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import psutil
 import pytest
+from samples import BLOCK, OPENING
 from scripts import ANSWER, LOOPS, wait_for
 
 from output_loop_guard.hosts.launcher.launch import bypassing
-from output_loop_guard.testing import ScriptedModel
+from output_loop_guard.testing import Reasoning, Reply, ScriptedModel
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals and terminals")
 
@@ -65,11 +70,28 @@ def test_each_key_reaches_its_own_upstream_and_one_line_sums_up(place, journal_p
 
 
 def test_upstream_overrides_and_a_dry_run_claims_no_saving(place):
-    with ScriptedModel([replace(LOOPS["reasoning"], obeys_limit=True), ANSWER]) as model:
+    with ScriptedModel([Reply(Reasoning(OPENING, loop=BLOCK), obeys_limit=True), ANSWER]) as model:
         place["env"] |= {"OPENAI_API_KEY": "x", "ANTHROPIC_API_KEY": "x"}
         done = run(place, "--upstream", model.url, "--dry-run", sys.executable, "-c", CLIENTS)
     assert [request.path for request in model.requests] == ["/v1/chat/completions", "/v1/messages"]
     assert "0 loops cut, 0 tokens saved; 1 loop seen and left uncut" in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+@pytest.mark.parametrize("trusted", [True, False])
+def test_an_https_upstream_needs_a_certificate_that_the_command_trusts(place, tmp_path, trusted):
+    make = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *make.split()], cwd=tmp_path, capture_output=True, check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        place["env"]["OPENAI_BASE_URL"] = f"https://127.0.0.1:{server.server_port}"
+        place["env"] |= {"NODE_EXTRA_CA_CERTS": "cert"} if trusted else {}
+        fetch = "import os, urllib.request as r; print(r.urlopen(os.environ['OPENAI_BASE_URL'] + '/cert').status)"
+        done = run(place, "--", sys.executable, "-c", fetch)
+    assert done.stdout == "200\n" if trusted else "HTTP Error 502" in done.stderr
 
 
 def test_input_open_files_arguments_and_status_are_the_commands_own(place):

@@ -11,6 +11,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from ...errors import SettingsError
+from ...formats.gemini import Gemini
 from ...formats.registry import dialect_for
 from ...wire import Ask, Exchange, Request
 from ...wire.request import is_signed
@@ -38,6 +39,8 @@ _FAULTS = Faults(_UPSTREAM_ERRORS, (TimeoutError,))
 _ASYNCIO = EventLoop(asyncio.sleep, asyncio.to_thread)
 _WRITE_BYTES = 256 << 10
 """A large reply is written in slices, so that it is never copied whole and other streams get their turn."""
+_ERROR_PAUSE_SECONDS = 0.5
+"""Long enough for a busy client to read the events that came before an error."""
 
 logger = logging.getLogger(__name__)
 
@@ -187,7 +190,9 @@ class Handler:
             await response.prepare(request)
             await _write_in_slices(response, first)
             async for chunk in chunks:
-                if chunk:
+                if chunk and exchange and exchange.stream_failure and isinstance(exchange.dialect, Gemini):
+                    await _write_error_alone(response, chunk)
+                elif chunk:
                     wrote = True
                     await (response.write(chunk) if len(chunk) <= _WRITE_BYTES else _write_in_slices(response, chunk))
         except (*_UPSTREAM_ERRORS, ConnectionError) as error:
@@ -207,6 +212,14 @@ async def _write_in_slices(response: web.StreamResponse, data: bytes) -> None:
         if at:
             await asyncio.sleep(0)
         await response.write(data[at : at + _WRITE_BYTES])
+
+
+async def _write_error_alone(response: web.StreamResponse, data: bytes) -> None:
+    """Google's JavaScript SDK sees an error in a stream only if one read from the network holds nothing else."""
+    events, end_of_event, error = data.rpartition(b"\r\n\r\n")
+    await _write_in_slices(response, events + end_of_event)
+    await asyncio.sleep(_ERROR_PAUSE_SECONDS)
+    await _write_in_slices(response, error)
 
 
 async def _invite_body(request: web.BaseRequest) -> None:

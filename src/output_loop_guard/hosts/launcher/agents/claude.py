@@ -18,6 +18,7 @@ from ..endpoint import (
     if_set,
     own_network,
 )
+from .anthropic_profiles import profile_urls
 
 _URL = "ANTHROPIC_BASE_URL"
 _MANAGED = Path(
@@ -65,7 +66,7 @@ def endpoints(command: Command) -> Iterator[Endpoint]:
     organisation = Config.read(home / "remote-settings.json", JSON).table
     yield Endpoint(
         name="anthropic",
-        places=places(_URL),
+        places=[*places(_URL), *profile_urls(command)],
         selected=True,
         obstacle=if_set("Bedrock, Vertex and other cloud platforms are not guarded", clouds)
         or if_set(ELSEWHERE, [command.word(*_OTHER_PROCESS)])

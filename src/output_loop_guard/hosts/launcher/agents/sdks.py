@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..command import Command, Place
 from ..config import DOTENV, Config, named_paths, upward
 from ..endpoint import ANTHROPIC, GEMINI, OLLAMA, OPENAI, Agent, Endpoint, Vendor, own_network
+from .anthropic_profiles import profile_urls
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def endpoints(command: Command) -> Iterator[Endpoint]:
         own = command.variable(variable)
         if variable == "OLLAMA_HOST":
             own = replace(own, value=_ollama_url(own.value))
-        return [own, *(file.key(variable) for file in files)]
+        profiles = profile_urls(command) if variable == "ANTHROPIC_BASE_URL" else []
+        return [own, *(file.key(variable) for file in files), *profiles]
 
     for sdk in _SDKS:
         obstacle = own_network(command, places)
