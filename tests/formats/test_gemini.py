@@ -68,6 +68,12 @@ def test_the_first_call_is_signed_even_if_it_was_not_the_first_of_its_attempt():
     assert [bool(call.get("thoughtSignature")) for call in calls_in(answer)] == [True, True]
 
 
+def test_an_error_after_events_is_bare_json():
+    """Gemini CLI sees no other kind, and would spend the budget three more times."""
+    reply, _ = post([TEXT_LOOP], PATHS["gemini"])
+    assert json.loads(reply.content.rpartition(b"\r\n\r\n")[2])["error"]["code"] == 400
+
+
 def test_a_stream_without_events_is_one_json_array():
     reply, _ = post([TEXT_LOOP, GOES_ON], ARRAY_PATH)
     chunks = reply.json()

@@ -300,7 +300,9 @@ class _Writer(Writer):
         return self._encode(self._dialect.write_reply(self._head, self._calls, closing), is_last=True)
 
     def fail(self, failure: Failure) -> bytes:
-        return self._encode(Gemini.error(failure), is_last=True)
+        """As the server does, this ends events with bare JSON. The JavaScript SDK ignores an error in an event."""
+        error = Gemini.error(failure)
+        return self._encode(error, is_last=True) if self._dialect.sends_array else dumps(error) + b"\n"
 
     def _encode(self, chunk: Json, *, is_last: bool = False) -> bytes:
         if not self._dialect.sends_array:
