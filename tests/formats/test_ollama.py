@@ -73,6 +73,12 @@ def test_a_rebuilt_reply_has_its_reasoning_text_and_calls():
     assert (request.body["stream"], answer.reasoning, answer.text, len(answer.calls)) == (True, "Plan.", "Writing.", 1)
 
 
+def test_an_error_in_a_reply_that_is_rebuilt_has_the_servers_status():
+    failed = Raw([b'{"error": "the runner crashed"}\n'], headers={"content-type": "application/x-ndjson"})
+    error, _ = run([failed], "ollama", stream=False)
+    assert (error.status_code, error.error) == (500, "the runner crashed")
+
+
 def test_the_clients_own_prefill_is_extended():
     _, requests = run([TEXT_LOOP, GOES_ON], "ollama", history=[("assistant", "Findings:\n")])
     assert [turn.role for turn in requests[1].turns] == ["user", "assistant", "user"]

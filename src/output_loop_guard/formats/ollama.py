@@ -155,8 +155,8 @@ class OllamaGenerate(_Ollama):
     def add_turns(self, turns: Sequence[Turn], *, reasoning_field: bool) -> Changes:
         if not self.has_roles:
             return {("prompt",): self._prompt + turns[0].text}
-        # The one message that this API takes has to quote the conversation.
-        quoted = [f"{turn.role.capitalize()}: {turn.text}" for turn in turns]
+        # This API takes one message, which has to quote the rest. With names for the roles, models act out a dialogue.
+        quoted = [f"You wrote:\n\n{turn.text}" if turn.role == "assistant" else turn.text for turn in turns]
         return {("prompt",): "\n\n".join([self._prompt, *quoted])}
 
     @staticmethod
@@ -246,7 +246,7 @@ class _Reader(Reader):
             else:
                 self.attempt.add(part.kind, part.kind, part.text)
         if error := line.get("error"):
-            self.end_in_error(error)
+            self.end_in_error(section(error) or {"message": error, "status": line.get("status", 500)})
         elif line.get("done"):
             self.usage, self.reason = _Ollama.usage(line), _last_words(line)
             self.attempt.end(_ending(line))

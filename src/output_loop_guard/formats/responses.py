@@ -22,10 +22,8 @@ from .dialect import MARKER, Choice, Closing, Dialect, Failure, Fields, Reader, 
 from .jsonio import Json, count, dumps, objects, parse, result_text, section, string, text_of
 from .openai_chunks import error_body, is_constrained
 from .responses_items import (
-    FORMS,
+    DELTAS,
     RAW_REASONING,
-    STREAMED_CALLS,
-    SUMMARY,
     Form,
     Places,
     has_side_effects,
@@ -207,13 +205,6 @@ class _Event(msgspec.Struct, gc=False):
 
 
 _DECODER = msgspec.json.Decoder(_Event)
-_DELTAS: dict[str, tuple[Json, Form | None]] = {
-    f"response.{form.text_events}.delta": (
-        ({"type": "reasoning"}, form) if form in (RAW_REASONING, SUMMARY) else ({"type": "message"}, None)
-    )
-    for form in FORMS.values()
-} | {f"response.{events}.delta": ({"type": name}, None) for name, (_, events) in STREAMED_CALLS.items()}
-"""For each event that adds text: the item that it implies if none was announced, and the form if it is reasoning."""
 
 
 class _Reader(Reader):
@@ -228,7 +219,7 @@ class _Reader(Reader):
         event = frames.decode(frame, _DECODER)
         if event is None:
             return
-        if event.type in _DELTAS:
+        if event.type in DELTAS:
             self._read_delta(event)
         elif event.type in ("response.output_item.added", "response.output_item.done"):
             self._read_item(frames.payload(frame) or {}, event.output_index)
@@ -239,7 +230,7 @@ class _Reader(Reader):
             self.end_in_error(error.get("error") or error)
 
     def _read_delta(self, event: _Event) -> None:
-        implied, form = _DELTAS[event.type]
+        implied, form = DELTAS[event.type]
         place = self._places.find(event.item_id or "", event.output_index)
         if place is None:
             place = self._places.add(event.item_id or "", event.output_index)

@@ -32,6 +32,13 @@ STREAMED_CALLS = {
     "custom_tool_call": ("input", "custom_tool_call_input"),
 }
 """For each type of call whose text comes in deltas: the key of that text, and the name of its events."""
+DELTAS: dict[str, tuple[Json, Form | None]] = {
+    f"response.{form.text_events}.delta": (
+        ({"type": "reasoning"}, form) if form in (RAW_REASONING, SUMMARY) else ({"type": "message"}, None)
+    )
+    for form in FORMS.values()
+} | {f"response.{events}.delta": ({"type": name}, None) for name, (_, events) in STREAMED_CALLS.items()}
+"""For each event that adds text: the item that it implies if none was announced, and the form if it is reasoning."""
 _WITHOUT_SIDE_EFFECTS = ("reasoning", "compaction", "mcp_list_tools")
 
 

@@ -16,6 +16,7 @@ from .dialect import MARKER, Closing, Failure, Writer, error_object
 from .jsonio import Json, count, section, string
 from .responses_items import (
     ANSWER,
+    DELTAS,
     FORMS,
     RAW_REASONING,
     STREAMED_CALLS,
@@ -79,10 +80,10 @@ class ResponsesWriter(Writer):
         self._sequence_number = count(event.get("sequence_number")) or self._sequence_number + 1
         if response := section(event.get("response")):
             self._head, self._has_begun = response, True
-        if not (id_in(event) or index is not None or name.endswith(".delta")):
-            return
         place = None if name == "response.output_item.added" else places.find(id_in(event), index)
         if place is None:
+            if not (name in DELTAS or name.startswith("response.output_item.")):
+                return
             place = places.add(id_in(event), index)
             self._items.append(_Item(place if index is None else index, "other", section(event.get("item")), ANSWER))
         item, piece = self._items[place], section(event.get("part"))
