@@ -59,7 +59,7 @@ def test_a_fast_loop_on_an_openai_style_route_is_cut_at_once(runtime_on):
     runtime = runtime_on("openai")
     (step,) = events(runtime.run([LOOPS["tool"], ANSWER]).result, "assistant/message")
     reached_dsh = sum(len(piece) for run in step["stream"] for piece in run.get("args", ()))
-    assert reached_dsh <= runtime.trips()[0]["seen_at"] + 512
+    assert reached_dsh <= runtime.trips()[0]["seen_at"] + 2048
 
 
 def test_the_notice_is_chinese_after_many_tool_results(runtime):
@@ -114,6 +114,15 @@ def test_a_route_without_efforts_still_gets_the_temperature_and_the_kept_reasoni
     turn = runtime_on("openai").run([LOOP, LOOP, ANSWER])
     assert [request.body.get("temperature") for request in turn.requests] == [None, 1, 1]
     assert any(OPENING in text for _, text in turn.requests[-1].turns)
+
+
+def test_a_silent_stop_after_equal_tokens_is_a_loop(runtime_on):
+    deltas = ({"choices": [{"index": 0, "delta": {"content": text}}]} for text in (FINDINGS, *["ha "] * 31))
+    silent = Raw([f"data: {json.dumps(delta)}\n\n".encode() for delta in deltas])
+    text = runtime_on("openai").run([silent, says(LAST_FINDING)]).text
+    assert text.startswith(FINDINGS)
+    assert text.endswith(LAST_FINDING)
+    assert "ha " * 31 not in text
 
 
 def test_arguments_that_the_route_repairs_are_repaired_in_a_retry_too(runtime_on):

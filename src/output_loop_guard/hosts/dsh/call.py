@@ -75,7 +75,7 @@ class ModelCall:
         elif kind == "usage":
             self._usage = chunk
         elif kind == "finish":
-            self.reply.attempt.end(_ENDINGS.get(chunk["reason"]["kind"], "error"))
+            self.reply.attempt.end(_ending(chunk["reason"]))
 
     def _add(self, index: int, piece: Output) -> Block:
         attempt = self.reply.attempt
@@ -171,3 +171,10 @@ class ModelCall:
         message.finish({"kind": "tool-calls" if reply.answer.calls else "stop"}, usage=self._usage)
         notice = dsh.write_notice(cut.follow_up.notice, f"Output loop cut ({cut.trip.loop.signal})")
         return {"chunks": message.take(), "done": True, "steer": notice}
+
+
+def _ending(reason: Json) -> Ending:
+    # DSH reports a stream with no finish reason as an error. Ollama ends so after a run of equal tokens.
+    if "without finish_reason" in reason.get("failure", {}).get("message", ""):
+        return "silent"
+    return _ENDINGS.get(reason["kind"], "error")

@@ -1,6 +1,6 @@
 // The Python child: starts it, exchanges JSON lines with it, and replaces it when it fails.
 //
-// A question blocks DSH's thread until it is answered, which takes well under a millisecond. Waiting on the event loop
+// A question blocks DSH's thread until it is answered, which takes about a millisecond. Waiting on the event loop
 // would not do. On a fast OpenAI-style route DSH parses megabytes of events in one turn of that loop, so an answer would
 // lie unread for minutes. And a response that is left unread while we wait can crash Node's HTTP client.
 import { once } from 'node:events'

@@ -8,8 +8,8 @@ import { warn } from './child.js'
 
 // The child is asked once this much text has come and this much time has passed, or at the larger size regardless.
 const BATCH_CHARS = 32
-const BATCH_MS = 10
-const MAX_BATCH_CHARS = 512
+const BATCH_MS = 25
+const MAX_BATCH_CHARS = 2048
 const CHILDREN_PER_CALL = 2
 
 const CHILD_LOST = { code: 'TRANSPORT', message: 'The loop guard failed in the middle of a recovery.' }
@@ -94,8 +94,8 @@ export class GuardedCall {
     }
     const field = chunk.type === 'tool-call-delta' ? 'argumentsDelta' : 'text'
     const last = this.#seen.length > this.#sent && this.#seen.at(-1)
-    const continues = last.type === chunk.type && last.index === chunk.index
-    if (continues) Object.assign(last, chunk, { [field]: last[field] + chunk[field] })
+    const continues = last && last.type === chunk.type && last.index === chunk.index && last.name === chunk.name
+    if (continues) last[field] += chunk[field]
     else this.#seen.push({ ...chunk })
     const chars = (this.#unsentChars += chunk[field].length)
     return chars >= MAX_BATCH_CHARS || (chars >= BATCH_CHARS && performance.now() - this.#askedAt >= BATCH_MS)
