@@ -6,15 +6,12 @@ from typing import Self
 
 from ...core.cut import Cut, Outcome
 from ...core.ladder import DEEPSEEK_LEVERS, Levers, Sampling
+from ...core.recovery import MAX_RETRY_AFTER_SECONDS, WAITS_SECONDS
 from ...core.reply import MIN_RETRY_TOKENS, Rules
 from ...formats import dsh
 from ...formats.dsh import Json
 from .orders import Ask
 
-WAITS_SECONDS = (0.5, 2.0, 6.0)
-"""The pauses before a retry is sent again to an upstream that is busy or broken."""
-MAX_RETRY_AFTER_SECONDS = 30.0
-"""A longer wait is left to DSH's own retry policy."""
 PASSING_FAULTS = frozenset({"EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
 """The codes of the errors that DSH retries by default."""
 _SIGNS_REASONING = {"anthropic": True, "deepseek-official": False, "deepseek-account": False}
