@@ -1,6 +1,7 @@
 """What only the proxy does."""
 
 import asyncio
+import gzip
 import os
 import re
 import signal
@@ -17,9 +18,10 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from samples import BLOCK, OPENING, prose
 from scripts import ANSWER, LOOPS, call
-from wire_support import PATHS, ask, connect, proxy, streamed
+from wire_support import JSON, PATHS, SSE, ask, connect, proxy, streamed
 
 from output_loop_guard.cli import main
+from output_loop_guard.hosts.proxy import handler
 from output_loop_guard.hosts.proxy.addresses import Route, Target
 from output_loop_guard.hosts.proxy.server import running
 from output_loop_guard.hosts.proxy.settings import ProxySettings
@@ -296,3 +298,27 @@ def test_a_websocket_that_is_not_carried_gets_a_status(path, headers, status, re
         return caught.value.status
 
     assert talk_over_websocket(talk) == (status, reached)
+
+
+def test_by_default_only_a_stream_has_a_limit_on_silence(monkeypatch):
+    def slow(first, rest):
+        yield first
+        time.sleep(0.8)
+        yield rest
+
+    monkeypatch.setattr(handler, "_STREAM_SILENCE_SECONDS", 0.2)
+    # The first stream ends in time, and leaves its connection for the slow whole reply.
+    replies = [ANSWER, Raw(slow(b"{", b"}"), headers=JSON), Raw(slow(b": hello\n\n", b": late\n\n"), headers=SSE)]
+    with ScriptedModel(replies) as model, connect("proxy", model.url) as http:
+        http.post(**streamed())
+        assert http.get("/slow").json() == {}
+        with pytest.raises(httpx2.RemoteProtocolError):
+            http.post(**streamed())
+
+
+@pytest.mark.parametrize(("asked", "sent"), [("gzip, deflate;q=0.5", "gzip, deflate;q=0.5"), ("gzip, new", "identity")])
+def test_the_clients_compression_is_kept_if_the_guard_can_read_it(asked, sent):
+    packed = Raw([gzip.compress(b"data: [DONE]\n\n")], headers=SSE | {"content-encoding": "gzip"})
+    with ScriptedModel([packed]) as model, connect("proxy", model.url) as http:
+        assert http.post(**streamed(), headers={"accept-encoding": asked}).text == "data: [DONE]\n\n"
+    assert model.requests[0].headers["accept-encoding"] == sent

@@ -12,7 +12,7 @@ from yarl import URL
 
 from ...errors import SettingsError
 from ...formats.gemini import Gemini
-from ...formats.registry import dialect_for
+from ...formats.registry import DIALECTS, dialect_for
 from ...wire import Ask, Exchange, Request
 from ...wire.request import is_signed
 from ..relay import (
@@ -37,6 +37,10 @@ _HOP_HEADERS = frozenset(
 _UPSTREAM_ERRORS = (aiohttp.ClientError, TimeoutError)
 _FAULTS = Faults(_UPSTREAM_ERRORS, (TimeoutError,))
 _ASYNCIO = EventLoop(asyncio.sleep, asyncio.to_thread)
+_DECODABLE = set(aiohttp.ClientRequest.DEFAULT_HEADERS[aiohttp.hdrs.ACCEPT_ENCODING].split(", "))
+_STREAM_TYPES = frozenset(dialect.STREAM_TYPE for dialect in DIALECTS)
+_STREAM_SILENCE_SECONDS = 900
+"""A stream that has been silent for this long is dead. A whole reply may take as long as its client will wait."""
 _WRITE_BYTES = 256 << 10
 """A large reply is written in slices, so that it is never copied whole and other streams get their turn."""
 _ERROR_PAUSE_SECONDS = 0.5
@@ -123,7 +127,7 @@ class Handler:
     async def _guard(self, request: web.BaseRequest, exchange: Exchange) -> web.StreamResponse:
         headers = _end_to_end(request.headers, BODY_HEADERS)
         signed = is_signed(request.headers)
-        if not signed:
+        if not signed and not _codings(headers.get("accept-encoding", "")) <= _DECODABLE:
             headers["accept-encoding"] = "identity"
         reply_headers: CIMultiDict[str] = CIMultiDict()
         streamed = False
@@ -156,7 +160,7 @@ class Handler:
         self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool
     ) -> aiohttp.ClientResponse:
         """A POST is sent once: the upstream may have read it, and begun to bill, before a connection broke."""
-        return await self._session.request(
+        upstream = await self._session.request(
             request.method,
             self._url(request),
             headers=headers,
@@ -165,6 +169,12 @@ class Handler:
             allow_redirects=False,
             auto_decompress=decode,
         )
+        # This is the timer behind `sock_read`. Only now is it known whether the response is a stream.
+        reader = upstream.connection.protocol if upstream.connection else None
+        if reader is not None and reader.read_timeout is None and upstream.content_type in _STREAM_TYPES:
+            reader.read_timeout = _STREAM_SILENCE_SECONDS
+            reader.start_timeout()
+        return upstream
 
     async def _stream(
         self,
@@ -205,6 +215,10 @@ class Handler:
             if timer:
                 timer.cancel()
         return response
+
+
+def _codings(accepted: str) -> set[str]:
+    return {entry.partition(";")[0].strip().lower() for entry in accepted.split(",")} - {"", "identity"}
 
 
 async def _write_in_slices(response: web.StreamResponse, data: bytes) -> None:

@@ -6,7 +6,6 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 
 from ...core.trip import Trip
 from ...wire import Exchange
-from ...wire.asking import Asker
 
 ASSUMED_TOKEN_LIMIT = 8192
 """Where a loop is taken to have ended if its request set no limit. Most hosted models allow more."""
@@ -52,7 +51,7 @@ class Metrics:
         self.cuts += len(cut)
         if cut and streamed:
             # Unguarded, the first loop would have run on to the limit, and there would have been no second one.
-            limit = Asker(exchange.request, exchange.dialect).max_tokens or ASSUMED_TOKEN_LIMIT
+            limit = exchange.max_tokens or ASSUMED_TOKEN_LIMIT
             self.saved_tokens += max(limit - sum(loop.seen_at for loop in cut) // _CHARS_PER_TOKEN, 0)
 
     def trip(self, trip: Trip) -> None:

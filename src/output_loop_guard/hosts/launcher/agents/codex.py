@@ -103,4 +103,4 @@ def _config_files(command: Command, home: Path) -> list[Config]:
     return [*files, Config.read(_SYSTEM / "config.toml", TOML)]
 
 
-AGENT = Agent(("codex", "@openai/codex"), endpoints, "Codex made no model call, or its background server made them")
+AGENT = Agent(("codex", "@openai/codex"), endpoints, "Codex made no model call, or a policy sets its provider")
