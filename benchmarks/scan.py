@@ -1,72 +1,134 @@
-"""The speed and memory of `loop-guard scan`, and the command's start-up.
+"""The speed and memory of `loop-guard scan` in each format, and the command's start-up.
 
-    python benchmarks/scan.py CORPUS
+    python benchmarks/scan.py CORPUS [--quick]
 
-It writes the corpus's healthy text as logs in a temporary folder, which needs 1 GB.
+It writes the corpus's healthy text as logs in a temporary folder, which needs 1 GB, or 200 MB with --quick.
+Speed is by CPU time, start-up included, so that it means the same on a busy machine.
 """
 
+import csv
+import gzip
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import psutil
 from common import COMMAND, read_corpus, table
+from scan_support import claude_reply, codex_item, dsh_log, jsonl
+
+from output_loop_guard import Detector
+from output_loop_guard.compression import zstd
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_seconds: float
+    peak_megabytes: float
 
 
 def run(*arguments):
-    """The seconds that a command takes, and its peak megabytes."""
-    began, peak = time.perf_counter(), 0
+    before, peak = sum(os.times()[2:4]), 0
     with psutil.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
-            time.sleep(0.002)
+            time.sleep(0.01)
     assert process.returncode < 2
-    return time.perf_counter() - began, peak / 1e6
+    return Cost(sum(os.times()[2:4]) - before, peak / 1e6)
+
+
+def batch_row(number, text):
+    reply = {"model": "m", "choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
+    return {"custom_id": str(number), "response": {"status_code": 200, "body": reply}, "error": None}
+
+
+def claude_rows(number, text):
+    use = {"type": "tool_use", "id": f"t{number}", "name": "Read", "input": {"path": f"{number}.py"}}
+    result = {"type": "tool_result", "tool_use_id": f"t{number}", "content": "ok"}
+    replies = [claude_reply(f"m{number}", block) for block in ({"type": "text", "text": text}, use)]
+    return [*replies, {"type": "user", "message": {"role": "user", "content": [result]}}]
+
+
+def codex_rows(number, text):
+    return [
+        codex_item(type="message", role="assistant", content=[{"type": "output_text", "text": text}]),
+        codex_item(type="function_call", name="read", call_id=f"c{number}", arguments=f'{{"path": "{number}.py"}}'),
+        codex_item(type="function_call_output", call_id=f"c{number}", output="ok"),
+    ]
+
+
+def write_csv(file, texts):
+    with open(file, "w", encoding="utf-8", errors="replace", newline="") as out:
+        csv.writer(out).writerows([("id", "response"), *((n, text.replace("\0", "")) for n, text in enumerate(texts))])
+
+
+def write_array(file, texts):
+    with open(file, "w") as out:
+        out.writelines(("," if n else "[") + json.dumps({"id": n, "response": text}) for n, text in enumerate(texts))
+        out.write("]")
+
+
+def lines_of(make_rows, opener=open):
+    def write(file, texts):
+        with opener(file, "wb") as out:
+            out.writelines(jsonl(make_rows(number, text)) for number, text in enumerate(texts))
+
+    return write
+
+
+def result_rows(number, text):
+    return [{"id": number, "prompt": "Go on.", "response": text}]
+
+
+FORMATS = {
+    "Rows of results": ("a.jsonl", lines_of(result_rows)),
+    "The same in gzip": ("a.jsonl.gz", lines_of(result_rows, lambda file, mode: gzip.open(file, mode, 1))),
+    "One JSON array": ("a.json", write_array),
+    "CSV": ("a.csv", write_csv),
+    "Batch API output": ("a.jsonl", lines_of(lambda number, text: [batch_row(number, text)])),
+    "Claude Code log": ("a.jsonl", lines_of(claude_rows)),
+    "Codex log": ("a.jsonl", lines_of(codex_rows)),
+    "DSH log, a delta every 4 characters": ("a.zstd", lines_of(lambda _, text: dsh_log(4, text), zstd.open)),
+}
 
 
 def main(folder):
-    from scan_support import dsh_log, jsonl
-
-    from output_loop_guard.compression import zstd
-
-    records = [r for r in read_corpus(Path(sys.argv[1])) if r["label"] == "healthy"][::2]
-    megabytes = sum(len(r["text"].encode(errors="replace")) for r in records) / 1e6
-    plain = jsonl({"text": r["text"], "channel": r["channel"]} for r in records)
-    (folder / "records.jsonl").write_bytes(plain)
-    (folder / "many").mkdir()
-    with (folder / "dsh.zstd").open("wb") as one:
-        for number, record in enumerate(records):
-            one.write(frame := zstd.compress(jsonl(dsh_log(4, record["text"] or " "))))
-            (folder / "many" / f"{number}.jsonl.zstd").write_bytes(frame)
-    names = {
-        "records, one core": "records.jsonl",
-        "DSH log, one core": "dsh.zstd",
-        f"DSH logs, {os.cpu_count()} cores": "many",
-    }
-    table(
-        ["Input", "MB of model text a second"],
-        [[name, f"{megabytes / run('scan', folder / path)[0]:.1f}"] for name, path in names.items()],
-    )
+    texts = [r["text"] for r in read_corpus(Path(sys.argv[1])) if r["label"] == "healthy" and r["text"]][::2]
+    megabytes = sum(len(text.encode(errors="replace")) for text in texts) / 1e6
+    began = time.process_time()
+    for text in texts:
+        Detector("text").feed(text)
+    alone = time.process_time() - began
+    print(f"{len(texts):,} replies, {megabytes:.0f} MB. The detector alone reads {megabytes / alone:.0f} MB/s.\n")
 
     rows = []
-    with (folder / "big.jsonl").open("wb") as big:
-        for size in (100e6, 1e9):
-            while big.tell() < size:
-                big.write(plain)
-            big.flush()
-            seconds, peak = run("scan", big.name)
-            rows.append([f"{big.tell() / 1e6:,.0f}", f"{seconds:.1f}", f"{peak:.0f}"])
-    table(["Log, MB", "Seconds", "Peak memory, MB"], rows)
+    for name, (file, write) in FORMATS.items():
+        write(folder / file, texts)
+        cost = run("scan", folder / file)
+        speed, ratio = megabytes / cost.cpu_seconds, cost.cpu_seconds / alone
+        rows.append([name, f"{speed:.1f}", f"{ratio:.1f}", f"{cost.peak_megabytes:.0f}"])
+        (folder / file).unlink()
+    table(["Input", "MB of model text a second", "Times the detector alone", "Peak memory, MB"], rows)
+
+    rows = []
+    for name in ("Rows of results", "One JSON array", "CSV"):
+        file, write = FORMATS[name]
+        write(folder / file, texts * round((200 if "--quick" in sys.argv else 1000) / megabytes))
+        peak = run("scan", folder / file).peak_megabytes
+        rows.append([name, f"{(folder / file).stat().st_size / 1e6:,.0f}", f"{peak:.0f}"])
+        (folder / file).unlink()
+    table(["Input", "File, MB", "Peak memory, MB"], rows)
 
     (folder / "small.txt").write_text("A short reply.")
     commands = {"--help": ["--help"], "trips": ["trips"], "scan of a small file": ["scan", folder / "small.txt"]}
     table(
-        ["Command", "ms"],
-        [[name, round(1000 * median(run(*words)[0] for _ in range(9)))] for name, words in commands.items()],
+        ["Command", "CPU, ms"],
+        [[name, round(1000 * median(run(*words).cpu_seconds for _ in range(9)))] for name, words in commands.items()],
     )
 
 
