@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -87,7 +88,7 @@ def result_rows(number, text):
 
 FORMATS = {
     "Rows of results": ("a.jsonl", lines_of(result_rows)),
-    "The same in gzip": ("a.jsonl.gz", lines_of(result_rows, lambda file, mode: gzip.open(file, mode, 1))),
+    "The same in gzip": ("a.jsonl.gz", lines_of(result_rows, partial(gzip.open, compresslevel=1))),
     "One JSON array": ("a.json", write_array),
     "CSV": ("a.csv", write_csv),
     "Batch API output": ("a.jsonl", lines_of(lambda number, text: [batch_row(number, text)])),
@@ -98,7 +99,8 @@ FORMATS = {
 
 
 def main(folder):
-    texts = [r["text"] for r in read_corpus(Path(sys.argv[1])) if r["label"] == "healthy" and r["text"]][::2]
+    corpus = read_corpus(Path(sys.argv[1]))
+    texts = [r["text"] for r in corpus if r["label"] == "healthy" and r["text"]][::2]
     megabytes = sum(len(text.encode(errors="replace")) for text in texts) / 1e6
     began = time.process_time()
     for text in texts:

@@ -1,5 +1,6 @@
 """Agents' logs: forks, titles, signed reasoning, stuck steps and floods of calls."""
 
+import json
 from datetime import datetime
 
 import pytest
@@ -93,6 +94,19 @@ def test_reasoning_under_claudes_name_is_judged_unless_it_is_signed(tmp_path, ca
     assert scan_rows(capsys, tmp_path, CLAUDE_CODE[:3])[0] == 0
     assert "1 block of Claude's signed reasoning" in printed(capsys, tmp_path)[1]
     assert scan(capsys, tmp_path, "--thinking", "raw")[0] == 1
+
+
+def test_dsh_keeps_the_signature_beside_the_deltas(tmp_path, capsys):
+    *rows, reply = dsh_log(4)
+    reply["data"]["message"]["source"] = {"model": "claude-x", "replayState": {"blocks": [{"signature": "c2ln" * 60}]}}
+    assert scan_rows(capsys, tmp_path, [*rows, reply])[0] == 0
+
+
+def test_a_quick_cut_by_an_eager_guard_is_reported_as_cut(tmp_path, capsys):
+    rows = json.loads(json.dumps(dsh_log(4, LOOPED[:900])).replace("reasoning", "text"))
+    assert scan_rows(capsys, tmp_path, rows)[0] == 0
+    notice = {"type": "user/message", "data": {"content": [], "source": {"kind": "output-loop-guard"}}}
+    assert [loop["already_cut"] for loop in scan_rows(capsys, tmp_path, [*rows, notice])[1]] == [True]
 
 
 def claude_step(number, command, result):

@@ -26,12 +26,13 @@ def test_scan_agrees_with_the_live_guard_and_marks_its_cuts(dsh, capsys, journal
     rows = "north depot,idle,nothing to report\n" * 200
     (dsh.cwd / "rows.csv").write_text(rows)
     insisted = Reply(Text(BLOCK * 99))
-    script = [Reply(call("read", file_path="rows.csv")), Reply(Text(rows)), *[insisted] * 3, *LOOPS.values()]
+    script = [Reply(call("read", file_path="rows.csv")), Reply(Text(rows)), insisted, insisted]
+    script += [reply for loop in LOOPS.values() for reply in (loop, ANSWER)]
     with ScriptedModel(script) as model, dsh.sdk(model) as harness:
         session = harness.start_session()
-        assert [session.run("Go on.").finish_reason for _ in range(3)] == ["completed", "completed", "error"]
+        assert [session.run("Go on.").finish_reason for _ in range(5)] == ["completed"] * 5
     status, loops, errors = scan(capsys, dsh.home)
-    assert (status, errors, len(loops)) == (1, "", 5)
+    assert (status, errors, len(loops)) == (1, "", 4)
     assert verdicts(loops) == verdicts(journal.read(journal_path))
     assert all(loop["already_cut"] and loop["saved_chars"] == 0 for loop in loops)
     shown = printed(capsys, dsh.home)[1]

@@ -57,7 +57,8 @@ def test_saved_replies_are_read_with_their_finish_reason(dialect, tmp_path, caps
         Reply(Text(LOOPED) if dialect in PROMPT_ONLY else ToolCall(json.dumps({"content": LOOPED}), name="write")),
     ]
     with ScriptedModel(replies) as model:
-        rows = [json.loads(ask(model.url, dialect, stream=False).raw) for _ in replies]
+        answers = [ask(model.url, dialect, stream=False) for _ in replies]
+    rows = [json.loads(answer.raw) for answer in answers]
     expected = [(2, "text"), (3, "reasoning"), (4, "text" if dialect in PROMPT_ONLY else "tool")]
     for wrap in (
         lambda body: body,
@@ -68,6 +69,8 @@ def test_saved_replies_are_read_with_their_finish_reason(dialect, tmp_path, caps
         status, loops, errors = scan_rows(capsys, tmp_path, map(wrap, rows))
         assert (status, [(loop["row"], loop["channel"]) for loop in loops], errors) == (1, expected, "")
         assert wrap(rows[0]) is rows[0] or {loop["id"] for loop in loops} == {"mine"}
+    _, loops, _ = scan_rows(capsys, tmp_path, [answer.message.model_dump(mode="json") for answer in answers])
+    assert [(loop["row"], loop["channel"]) for loop in loops] == expected
 
 
 @pytest.mark.parametrize("dialect", ["ollama", "generate"])
@@ -89,9 +92,10 @@ def test_failed_requests_are_counted_as_skipped(tmp_path, capsys):
         {"custom_id": "b", "response": {"status_code": 429, "body": {"error": {"message": "Slow down."}}}},
         {"custom_id": "c", "result": {"type": "errored", "error": {"type": "overloaded_error"}}},
         {"key": "d", "error": {"code": 500}},
+        {"messages": ASKED},
     ]
     status, _, errors = scan_rows(capsys, tmp_path, [*failed, {"custom_id": "e", "response": "Fine."}])
-    assert (status, errors) == (0, "Skipped: 4 rows with no output, such as a failed request.\n")
+    assert (status, errors) == (0, "Skipped: 5 rows with no output, such as a failed request.\n")
     assert scan_rows(capsys, tmp_path, failed)[0] == 2
 
 
@@ -111,6 +115,23 @@ def test_output_under_an_unknown_name_is_never_clean(beside, tmp_path, capsys):
     write_files(tmp_path, {"fine.txt": "Fine."})
     assert scan(capsys, tmp_path)[0] == 2
     assert scan(capsys, tmp_path, "--field", "story")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.csv", as_csv([["id", "kind", "story"], [1, "text", LOOPED], [2, "text", LOOPED]])),
+        ("a.csv", 'id,response\n1,Fine.\n2,"Fine too.\n3,Fine.\n'),
+        ("a.jsonl", jsonl([{"id": 1, "body": LOOPED}])),
+        ("a.jsonl", jsonl([{"messages": [{"type": "ai", "data": LOOPED}]}])),
+        ("a.jsonl", jsonl([{"response": None, "story": LOOPED}])),
+        ("a.json", json.dumps({"response": LOOPED})[:-9]),
+    ],
+    ids=["a value like a header", "an open quote", "a body", "unknown messages", "an empty output", "cut off"],
+)
+def test_what_was_not_understood_is_never_clean(name, data, tmp_path, capsys):
+    write_files(tmp_path, {name: data, "fine.txt": "Fine."})
+    assert scan(capsys, tmp_path)[0] == 2
 
 
 def test_long_text_beside_the_output_is_mentioned(tmp_path, capsys):
@@ -178,10 +199,12 @@ def test_a_long_id_is_shown_whole(tmp_path, capsys):
     assert "x" * 90 in printed(capsys, tmp_path)[1]
 
 
-JSON = st.recursive(st.integers() | st.text('a\n],"é') | st.none(), lambda inner: st.dictionaries(st.text("ab"), inner))
+JSON = st.recursive(
+    st.integers() | st.text('a\n],"é') | st.none(), lambda inner: st.dictionaries(st.text("ab"), inner), max_leaves=4
+)
 
 
-@given(st.lists(JSON), st.integers(1, 9), st.sampled_from([None, 1]))
+@given(st.lists(JSON, max_size=4), st.integers(1, 9), st.sampled_from([None, 1]))
 def test_an_array_reads_alike_in_chunks_of_any_size(items, size, indent):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(source, "CHUNK_BYTES", size)

@@ -19,7 +19,8 @@ _VAGUE_OUTPUT = ("content", "result", "results", "assistant", "generated", "mark
 _REASONING = ("reasoning", "reasoning_content", "thinking")
 _PROMPT = ("prompt", "instruction", "question", "query", "problem", "input", "prompts", "request", "model_input")
 _CONVERSATION = ("messages", "conversation", "conversations", "contents")
-_INPUT = (*_PROMPT, *_CONVERSATION, "system", "system_prompt", "context", "body", "params", "tools")
+_INPUT = (*_PROMPT, "system", "system_prompt", "context")
+_REQUEST_PARTS = (*_CONVERSATION, "body", "params", "tools")
 _FINISH = ("finish_reason", "stop_reason", "done_reason")
 _MODEL = ("model", "model_name", "model_id")
 _ID = ("custom_id", "record_id", "id", "key", "uid", "uuid")
@@ -41,6 +42,8 @@ class Fields:
     id: tuple[str, ...]
     not_input: tuple[str, ...]
     """Every key whose text may have come from the model."""
+    request_parts: tuple[str, ...]
+    """Those of them that are part of a request, if they hold a list or an object."""
 
 
 @lru_cache(maxsize=64)
@@ -62,6 +65,7 @@ def fields_of(keys: tuple[str, ...]) -> Fields:
         model=among(_MODEL),
         id=among(_ID) + other_ids + among(_PLACE),
         not_input=tuple(key for key, name in names.items() if name not in _INPUT),
+        request_parts=among(_REQUEST_PARTS),
     )
 
 

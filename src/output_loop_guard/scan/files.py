@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from ..hosts.dsh.runtime import find_home
@@ -103,10 +104,16 @@ def _is_in_home(folder: Path, root: Path, homes: set[Path]) -> bool:
     People keep work of their own inside a home too, as in `.claude/worktrees`. Naming such a folder reads all of it.
     """
     return any(
-        (home in homes or home.name in _HOME_NAMES)
+        (home in homes or home.name in _HOME_NAMES or _is_dsh_home(home))
         and (home.is_relative_to(root) or folder.relative_to(home).parts[0] in _LOG_FOLDERS)
         for home in (folder, *folder.parents)
     )
+
+
+@lru_cache
+def _is_dsh_home(folder: Path) -> bool:
+    """Programs that use DSH's SDK each keep a home of their own, under any name."""
+    return os.path.isdir(folder / "sessions") and any(folder.glob("profiles/*/cordis.patch.yml"))
 
 
 def _replaced_logs(files: list[str]) -> list[str]:

@@ -116,9 +116,9 @@ class Log:
             head.append(row)
             reader = self._reader_for([row])
         if self._job.in_home and not reader:
-            if not (len(head) == 1 and self._is_torn(head[0])):
-                raise NotALog("no line is a row of DSH, Claude Code or Codex", harmless=True)
-            raise NotALog("it has no whole line yet", harmless=True)
+            if head:
+                self._excuse_if_torn(head[-1])
+            raise NotALog("no line is a row of DSH, Claude Code or Codex")
         yield from self._feed(reader or self._results, chain(head, rows))
 
     def _feed(self, reader: Reader, rows: Iterator[Row]) -> Iterator[Item]:
@@ -140,16 +140,17 @@ class Log:
         reader.end_call()
         yield from reader.items
         if not (has_output or reader.items):
+            harmless = not (damaged or self._report.skipped[TORN_ROW] or self._results.left_text_unread)
             self._report.skipped.clear()  # the file is skipped as a whole
-            harmless = not (damaged or self._results.left_text_unread)
-            raise NotALog(problems[0] if problems else "no row holds any output", harmless=harmless)
+            reason = problems[0] if problems else "no row holds any output; --field names a field that does"
+            raise NotALog(reason, harmless=harmless)
         if bad:
             raise GuardError(f"{counted(bad, 'row')} could not be read ({'; '.join(problems)}); the rest was scanned")
 
     def _read_row(self, reader: Reader, row: Row, number: int) -> ValueError | None:
         """Give a row to the reader, and return what is wrong with it."""
         if isinstance(row.value, Damage):
-            return None if self._is_torn(row) else ValueError(row.value.reason)
+            return None if self._excuse_if_torn(row) else ValueError(row.value.reason)
         try:
             reader.read(row.value, number)
         except ValueError as error:
@@ -158,8 +159,8 @@ class Log:
             return ValueError("it has the wrong shape")
         return None
 
-    def _is_torn(self, row: Row) -> bool:
-        """A torn last line costs only a warning, which this gives."""
+    def _excuse_if_torn(self, row: Row) -> bool:
+        """Warn of a torn last line, and return whether `row` is one."""
         if torn := isinstance(row.value, Damage) and row.value.torn:
             self._report.warnings.append(f"line {row.line} is torn, as in a log that is still being written")
             self._report.skipped[TORN_ROW] += 1

@@ -34,6 +34,8 @@ class ModelCall:
     """It is no step of an agent, but a result by itself or one sample of several, which may well be equal."""
     was_cut: bool = False
     """The live guard cut it."""
+    is_recovery: bool = False
+    """It is what the live guard delivered after a cut, so it has been judged already."""
     clocks: Sequence[Callable[[int], float] | None] = ()
     """If the log has timing: for each output, the second at which the character at an offset arrived."""
     fingerprint: int | None = None

@@ -73,7 +73,7 @@ class Replay:
     def _add_call(self, call: ModelCall) -> None:
         size = sum([len(output.text) for output in call.outputs])
         self._count(call, size)
-        found = self._judge(call)
+        found = None if call.is_recovery else self._judge(call)
         if not call.alone:
             self._stuck.add_call(call, size, found)
         if found:

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -52,10 +52,9 @@ def json_lines(file: io.BufferedReader) -> Iterator[Row]:
         if line and not line.isspace():
             try:
                 value = parse(line)
-            except UnicodeDecodeError:
-                value = Damage("it is not UTF-8", torn=not line.endswith(b"\n"))
-            except ValueError:
-                value = Damage("it is not JSON", torn=not line.endswith(b"\n"))
+            except ValueError as error:
+                reason = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else "it is not JSON"
+                value = Damage(reason, torn=line.startswith(b"{") and not line.endswith(b"\n"))
             yield Row(number, value)
 
 
@@ -96,7 +95,8 @@ def find_header(lines: list[str], is_output: Callable[[str], bool]) -> Header | 
     """The first of `lines` that names a column of output. It also shows which delimiter the table uses."""
     for number, line in enumerate(lines, 1):
         headers = [Header(_names(line, delimiter), delimiter, number) for delimiter in DELIMITERS]
-        if fitting := [header for header in headers if any(map(is_output, header.names))]:
+        named = (header for header in headers if any(map(is_output, header.names)))
+        if fitting := [header for header in named if all(_is_title(above, header) for above in lines[: number - 1])]:
             return max(fitting, key=lambda header: len(header.names))
     return None
 
@@ -114,7 +114,7 @@ def table_rows(file: io.TextIOBase, header: Header) -> Iterator[Row]:
     for _ in range(header.line):
         next(lines)
     csv.field_size_limit(source.MAX_ROW_BYTES)
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     line = header.line + 1
     try:
         for cells in reader:
@@ -124,20 +124,25 @@ def table_rows(file: io.TextIOBase, header: Header) -> Iterator[Row]:
                 yield Row(line, dict.fromkeys(header.names) | dict(zip(header.names, cells, strict=False)))
             line = header.line + reader.line_num + 1
     except csv.Error as error:
-        raise GuardError(f"line {line} is not CSV: {error}") from error
+        raise GuardError(f"line {line} is not CSV ({error}), and nothing after it was read") from error
+
+
+def _is_title(line: str, header: Header) -> bool:
+    """Whether a line above `header` is no part of the table. If it is, `header` is only a row with such a value."""
+    return line.count('"') % 2 == 0 and sum(map(bool, _cells(line, header.delimiter))) < len(header.names)
 
 
 def _names(line: str, delimiter: str) -> list[str]:
     """A name that comes twice gets a number the second time, so that neither column hides the other."""
     names: dict[str, None] = {}
-    for column, cell in enumerate(_cells([line], delimiter), 1):
+    for column, cell in enumerate(_cells(line, delimiter), 1):
         names[f"{cell} {column}" if cell in names else cell] = None
     return list(names)
 
 
-def _cells(lines: Iterable[str], delimiter: str) -> list[str]:
+def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [])]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:
         return []
 

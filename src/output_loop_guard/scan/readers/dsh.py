@@ -5,8 +5,8 @@ are in the `stream` of a message or of a failed attempt. The deltas are what the
 trimmed after a cut, so it serves only where there are none.
 
 The live guard leaves one of three marks on a call that it cut: a `block-end` with less than was streamed, a notice
-after the message, or its error at the end of the turn. It may ask again within one message, so the blocks that follow
-a trimmed one are the next call.
+after the message, or its error at the end of the turn. It asks again within one message, and the blocks that follow
+a trimmed one are what it delivered. Loops in those further attempts are not in the log.
 """
 
 import math
@@ -17,7 +17,7 @@ from ...core.part import Ending
 from ...core.transcript import Output
 from ...errors import GuardError
 from ...formats import dsh
-from ...formats.jsonio import Json, objects, section, string
+from ...formats.jsonio import Json, section, string
 from ..model import GuardActed, ModelCall, Place, Session
 from ..skips import FORKED_STEP, Skips
 from .base import AgentReader, label
@@ -63,6 +63,7 @@ class DshReader(AgentReader):
         self._blocks: dict[int, _Block] = {}
         """The deltas of the call that is being read."""
         self._blocks_were_cut = False
+        self._blocks_are_recovery = False
         self._ending: Ending = "done"
         self._seeded = False
         self._seed_length = 0  # how versions 0 and 1 say it
@@ -140,10 +141,13 @@ class DshReader(AgentReader):
                 self._read_chunk(record.get("time"), record["chunk"])
             else:
                 self._read_run(record["type"], record.get("time0"), record)
+        outputs = [entry for entry in dsh.read_message(message, "assistant") if isinstance(entry, Output)]
         if not self._blocks:
-            blocks = (block for block in objects(message.get("content")) if block["type"] in dsh.CHANNELS)
-            for index, output in enumerate(map(dsh.read_block, blocks)):
+            for index, output in enumerate(outputs):
                 self._add_deltas(index, output, None)
+        elif signature := max((output.signature for output in outputs), key=len, default=""):
+            for block in self._blocks.values():  # deltas carry no signature
+                block.opening = replace(block.opening, signature=signature)
         self._gather()
 
     def _read_chunk(self, time: object, chunk: Json) -> None:
@@ -152,7 +156,9 @@ class DshReader(AgentReader):
             piece = dsh.read_delta(chunk)
             self._add_deltas(chunk["index"], piece, _timed(time, [], [piece.text]))
         elif kind == "block-start" and (self._blocks_were_cut or chunk["index"] in self._blocks):
+            was_cut = self._blocks_were_cut
             self._gather()  # the guard, or DSH itself, has asked again in the same step
+            self._blocks_are_recovery = was_cut
         elif kind == "block-end" and (block := self._blocks.get(chunk["index"])):
             self._blocks_were_cut |= dsh.was_cut(block.output, chunk["block"])
         elif kind == "finish":
@@ -165,7 +171,7 @@ class DshReader(AgentReader):
             self._add_deltas(run["index"], joined, _timed(time, run.get("dt") or [], pieces))
 
     def _add_deltas(self, index: int, deltas: Output, run: _Run | None) -> None:
-        if not all(isinstance(value, str) for value in (deltas.text, deltas.name, deltas.call_id)):
+        if not all(isinstance(value, str) for value in (deltas.text, deltas.name, deltas.call_id, deltas.signature)):
             raise TypeError("a delta is not text")
         block = self._blocks.setdefault(index, _Block(deltas))
         block.texts.append(deltas.text)
@@ -182,9 +188,10 @@ class DshReader(AgentReader):
                 [block.output for block in blocks],
                 ending=self._ending,
                 was_cut=self._blocks_were_cut,
+                is_recovery=self._blocks_are_recovery,
                 clocks=[block.seconds_at if block.runs else None for block in blocks],
             )
-        self._blocks_were_cut, self._ending = False, "done"
+        self._blocks_were_cut, self._blocks_are_recovery, self._ending = False, False, "done"
 
 
 def _timed(time: object, gaps: list[float], pieces: list[str]) -> _Run | None:

@@ -134,29 +134,33 @@ class ResultsReader(Reader):
 
     def _read_fields(self, row: Json, fields: Fields, known: _Known) -> None:
         calls = self._calls
-        conversations = [objects(row[key]) for key in fields.conversation]
         key = _output_key(row, fields)
-        last_said = None
-        for messages in conversations:
-            ends_row = key is None or (messages and messages[-1].get("content") == row[key])
-            self._read_messages(messages, known if ends_row else replace(known, ending="done"))
-            last_said = messages[-1] if messages and ends_row else None
+        messages = [message for name in fields.conversation for message in objects(row[name])]
+        last = messages[-1] if messages else {}
+        ends_in_output = key is None or (last.get("role") == "assistant" and last.get("content") == row[key])
+        if messages:
+            self._read_messages(messages, known if ends_in_output else replace(known, ending="done"))
         known.reasoning = reasoning = _first_text(row, fields.reasoning)
-        if key and not (last_said and self._calls > calls):
+        if key and not ends_in_output:
             known.field = known.field or key
             known.channel = _channel_of(row) if key == "text" and "channel" in row else known.channel
             self._read_value(row[key], known)
-        elif known.reasoning:  # the token limit came before any answer
+        if known.reasoning:  # the token limit came before any answer
             self._read_value("", known)
-        elif self._calls == calls and not (fields.output or fields.vague_output or row.get("error")):
-            raise self._no_output(row, fields, "it has no output under a usual name")
         if self._calls == calls:
-            self.left_text_unread |= bool(_long_fields(row, fields))
-        for other in fields.not_input:
-            text = row[other]
-            is_long = isinstance(text, str) and len(text) >= LONG_TEXT_CHARS
-            if is_long and text != reasoning and (key is None or text != row[key]):
-                self._skipped[Skip("long text", f"in the field {label(other)}")] += 1
+            self._check_has_no_output(row, fields)
+        for name in fields.not_input:
+            text = row[name]
+            if isinstance(text, str) and len(text) >= LONG_TEXT_CHARS and text not in (reasoning, key and row[key]):
+                self._skipped[Skip("long text", f"in the field {label(name)}")] += 1
+
+    def _check_has_no_output(self, row: Json, fields: Fields) -> None:
+        """A request that failed is only skipped. Any other row may have its output under a name that is not known."""
+        has_long_text = bool(_long_fields(row, fields))
+        if row.get("error") or fields.output or fields.vague_output:
+            self.left_text_unread |= has_long_text and not row.get("error")
+        elif has_long_text or not (fields.prompt or fields.conversation):
+            raise self._no_output(row, fields, "it has no output under a usual name")
 
     def _no_output(self, row: Json, fields: Fields, reason: str) -> NoOutputField:
         long = _long_fields(row, fields)
@@ -184,7 +188,7 @@ class ResultsReader(Reader):
 
     def _read_object(self, value: Json, known: _Known) -> None:
         if "status_code" in value and "body" in value:  # OpenAI's Batch API
-            if value["status_code"] in (200, None):
+            if value["status_code"] in (200, "200", None):
                 self._read_value(value["body"], known)
         elif value.get("type") in ("succeeded", "errored", "canceled", "expired"):  # Anthropic's
             self._read_value(value.get("message"), known)
@@ -202,8 +206,11 @@ class ResultsReader(Reader):
                 if reply["done"]:
                     self._emit_streamed(choice.ending)
             else:
-                # People strip the finish reason and the usage before saving, so only a reply with usage is silent.
-                known.ending = "done" if choice.ending == "silent" and "usage" not in reply else choice.ending
+                known.ending = choice.ending
+                if _ending_of(first_of(reply.get("candidates"))) == "limit":  # Gemini's SDK respells the key
+                    known.ending = "limit"
+                elif choice.ending == "silent" and "usage" not in reply:  # the reason was stripped before saving
+                    known.ending = _ending_of(reply)
                 self._emit(list(outputs(choice.parts)), known)
 
     def _emit_streamed(self, ending: Ending) -> None:
@@ -218,8 +225,11 @@ class ResultsReader(Reader):
             if written := [entry for entry in entries if isinstance(entry, Output)]:
                 ending = known.ending if message is messages[-1] else "done"
                 self._emit(written, replace(known, ending=ending), alone=alone)
-            else:
+            elif is_message(message) or not _has_long_text(message):
                 self._add(entries)
+            else:
+                self.left_text_unread = True
+                self._skipped[Skip("message", "in an unknown form")] += 1
 
     def _emit(self, written: list[Output], known: _Known, *, alone: bool = True) -> None:
         self._calls += 1
@@ -273,7 +283,9 @@ def _output_key(row: Json, fields: Fields) -> str | None:
 
 
 def _long_fields(row: Json, fields: Fields) -> list[str]:
-    return [key for key in fields.not_input if _has_long_text(row[key])]
+    """The fields with long text that may be output. Those named as output have been read."""
+    names = (key for key in fields.not_input if key not in (*fields.output, *fields.vague_output))
+    return [key for key in names if (key not in fields.request_parts or string(row[key])) and _has_long_text(row[key])]
 
 
 def _has_long_text(value: object) -> bool:
