@@ -154,6 +154,12 @@ def test_progress_waiting_and_a_human_who_asks_again_are_not_stuck(tmp_path, cap
     assert scan_rows(capsys, tmp_path, [{"messages": messages} for messages in (many, waits, again)])[0] == 0
 
 
+def test_attempts_that_dsh_made_again_are_not_steps(tmp_path, capsys):
+    *rows, reply = json.loads(json.dumps(dsh_log(4, "Let me see.")).replace("reasoning", "text"))
+    assert scan_rows(capsys, tmp_path, rows + [reply | {"type": "assistant/attempt"}] * 20)[0] == 0
+    assert scan_rows(capsys, tmp_path, rows + [reply] * 20)[0] == 1
+
+
 def test_a_flood_says_how_many_calls_would_not_have_run(tmp_path, capsys):
     steps = [claude_step(number, "echo x >> log.txt", "") for number in range(120)]
     rows = [row | {"message": row["message"] | {"id": "one"}} for step in steps for row in step]

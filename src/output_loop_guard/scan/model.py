@@ -31,7 +31,7 @@ class ModelCall:
     outputs: list[Output] = field(default_factory=list)
     ending: Ending = "done"
     alone: bool = False
-    """It is no step of an agent, but a result by itself or one sample of several, which may well be equal."""
+    """It is no step of an agent, but a result, one sample of several, or an attempt that failed and was made again."""
     was_cut: bool = False
     """The live guard cut it."""
     is_recovery: bool = False

@@ -77,8 +77,7 @@ def _section(section: _Section) -> str:
         f"id {place.id}" * (place.id is not None),
         place.model,
     ]
-    unit = " characters" if found.kind == "block" and found.saved_seconds is None else ""
-    saves = saving(found) if found.already_cut or found.level == "notice" else f"saves {saving(found)}{unit}"
+    saves = "saves " * (not found.already_cut and found.level != "notice") + saving(found, " characters")
     picture = found.picture or f'<pre><span class="cut">{_escape(found.loop.excerpt)}</span></pre>'
     return (
         f"<section><h2>{_escape(_heading(found))}<b>{saves}</b></h2>"
@@ -89,7 +88,7 @@ def _section(section: _Section) -> str:
 def _heading(found: Found) -> str:
     loop = found.loop
     if found.kind == "stuck":
-        return f"{loop.signal} across steps, {loop.copies} with no progress"
+        return f"stuck agent ({loop.signal}), {loop.copies} steps with no progress"
     if found.kind == "flood":
         return f"{loop.signal} in one reply"
     copies = f", {loop.copies} copies of {loop.period:,} characters" if loop.period else ""

@@ -35,7 +35,7 @@ class StuckWatch:
         self._stretch: Found | None = None
 
     def add_call(self, call: ModelCall, size: int, looped: Found | None) -> None:
-        """A call that looped by itself is no step, and what its own loop wasted is not counted again."""
+        """A call that looped by itself or only reasoned is no step. What its own loop wasted is not counted again."""
         self._judge_call()
         if (stretch := self._stretch) and stretch.level == "stop":
             self._stretch = replace(
@@ -45,7 +45,7 @@ class StuckWatch:
                 wasted_chars=stretch.wasted_chars + size - (looped.wasted_chars if looped else 0),
                 already_cut=False,
             )
-        elif self._enabled and not looped:
+        elif self._enabled and not looped and any(output.channel != "reasoning" for output in call.outputs):
             self._call = call
             self._sizes.append(size)
             for output in call.outputs:

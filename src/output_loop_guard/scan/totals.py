@@ -99,7 +99,7 @@ def describe_session(session: Session) -> str:
     return " · ".join(part for part in parts if part)
 
 
-def saving(found: Found) -> str:
+def saving(found: Found, chars_unit: str = "") -> str:
     """What the guard would have saved, in the unit that matters for this kind of loop."""
     if found.level == "notice":
         return "already warned" if found.already_cut else "notice only"
@@ -107,7 +107,7 @@ def saving(found: Found) -> str:
         return "already stopped" if found.kind == "stuck" else "already cut"
     if found.kind == "stuck":
         return counted(found.saved_steps, "step")
-    amount = counted(found.saved_calls, "call") if found.kind == "flood" else f"{found.saved_chars:,}"
+    amount = counted(found.saved_calls, "call") if found.kind == "flood" else f"{found.saved_chars:,}{chars_unit}"
     return amount + ("" if found.saved_seconds is None else f" ({found.saved_seconds:,.1f} s)")
 
 

@@ -108,7 +108,7 @@ class DshReader(AgentReader):
             self._read_run(kind, row.get("time0"), data)
         elif kind in _REPLIES:
             self._move_to(data)
-            self._read_reply(data)
+            self._read_reply(data, failed=kind == "assistant/attempt")
         elif kind == "user/message":
             if dsh.source_of(data) == dsh.GUARD_SOURCE:
                 self._note_guard(cut=not string(data["source"].get("summary")).startswith("Stuck"))
@@ -133,7 +133,7 @@ class DshReader(AgentReader):
             self._gather()
         self._turn, self._step = turn, step
 
-    def _read_reply(self, data: Json) -> None:
+    def _read_reply(self, data: Json, *, failed: bool) -> None:
         message = data.get("message") or data
         self._model = label(section(message.get("source")).get("model")) or self._model
         for record in data.get("stream") or ():
@@ -148,7 +148,7 @@ class DshReader(AgentReader):
         elif signature := max((output.signature for output in outputs), key=len, default=""):
             for block in self._blocks.values():  # deltas carry no signature
                 block.opening = replace(block.opening, signature=signature)
-        self._gather()
+        self._gather(failed=failed)
 
     def _read_chunk(self, time: object, chunk: Json) -> None:
         kind = chunk["type"]
@@ -178,7 +178,7 @@ class DshReader(AgentReader):
         if run:
             block.runs.append(run)
 
-    def _gather(self) -> None:
+    def _gather(self, *, failed: bool = False) -> None:
         """Make the deltas that were read into the open call, which a notice further down may yet mark as cut."""
         if self._blocks:
             super().end_call()
@@ -187,6 +187,7 @@ class DshReader(AgentReader):
                 Place(turn=self._turn, step=self._step, model=self._model),
                 [block.output for block in blocks],
                 ending=self._ending,
+                alone=failed,
                 was_cut=self._blocks_were_cut,
                 is_recovery=self._blocks_are_recovery,
                 clocks=[block.seconds_at if block.runs else None for block in blocks],
