@@ -113,6 +113,7 @@ def test_a_torn_end_costs_a_warning_and_nothing_before_it(saved, tmp_path, capsy
         ("damaged", zstd.compress(b'{"text": "a"}\n') + b"junk" * 9, "damaged zstd"),
         ("damaged.gz", gzip.compress(b'{"text": "a"}\n') + b"junk" * 9, "damaged gzip"),
         ("cut.json", b'[{"text": "a"},\n{"text": "b', "line 2: the JSON is invalid or cut off"),
+        ("broken.json", b'[{"text": "a"},\n{"text" "b"},' + b'{"text": "c"},' * 99_999, "line 2: the JSON is invalid"),
         ("latin.csv", b"id,response\n1,caf\xe9\n", "not UTF-8"),
         ("ragged.csv", b"id,response\n1,a\n2,b,c\n", "line 3: it has 3 cells, but the header has 2"),
         ("chunks.jsonl", b'{"choices": [{"delta": {"content": "a"}}]}\n', "a chunk of a stream"),

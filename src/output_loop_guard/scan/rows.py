@@ -16,6 +16,8 @@ DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 20
 """A spreadsheet may have a title and notes above its header."""
 
+_LONGEST_WORD_CHARS = 16
+"""Of JSON that is an error until it is whole, such as `-Infinity` or an escaped pair of surrogates."""
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 
 
@@ -72,8 +74,8 @@ def json_values(file: io.TextIOBase) -> Iterator[Row]:
             continue
         try:
             value, end = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError):
-            if at_end:
+        except (ValueError, RecursionError) as error:
+            if at_end or not _may_be_unfinished(error, text):
                 if at < len(text) or in_array:
                     yield Row(line, Damage("the JSON is invalid or cut off, and nothing after it was read"))
                 return
@@ -125,6 +127,13 @@ def table_rows(file: io.TextIOBase, header: Header) -> Iterator[Row]:
             line = header.line + reader.line_num + 1
     except csv.Error as error:
         raise GuardError(f"line {line} is not CSV ({error}), and nothing after it was read") from error
+
+
+def _may_be_unfinished(error: Exception, text: str) -> bool:
+    """Whether more of the file could mend `error`. A string's error points at its start, and any other near its end."""
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.msg.startswith("Unterminated string") or error.pos >= len(text) - _LONGEST_WORD_CHARS
 
 
 def _is_title(line: str, header: Header) -> bool:
