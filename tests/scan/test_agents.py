@@ -122,6 +122,10 @@ def codex_step(number, command, result):
     ]
 
 
+def responses_step(number, command, result):
+    return [row["payload"] for row in codex_step(number, command, result)]
+
+
 def chat_step(number, command, result):
     made = {"id": f"c{number}", "function": {"name": "shell", "arguments": f'{{"command": "{command}"}}'}}
     return [
@@ -134,7 +138,7 @@ def stuck(step, count):
     return [row for number in range(count) for row in step(number, "make", "Error: no rule to make target")]
 
 
-@pytest.mark.parametrize("step", [claude_step, codex_step, chat_step])
+@pytest.mark.parametrize("step", [claude_step, codex_step, responses_step, chat_step])
 def test_a_stuck_agent_is_one_loop_with_the_steps_that_a_stop_saves(step, tmp_path, capsys):
     status, (loop,), _ = scan_rows(capsys, tmp_path, stuck(step, 300))
     assert (status, loop["kind"], loop["level"]) == (1, "stuck", "stop")

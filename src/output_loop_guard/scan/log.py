@@ -14,10 +14,11 @@ from .fields import is_output_name
 from .files import JSON_ENDINGS, PROSE_ENDINGS, TABLE_ENDINGS, TEXT_ENDINGS, Job, ending_of
 from .model import Item, ModelCall, Place
 from .readers import AGENT_READERS, Reader, ResultsReader
-from .readers.results import NoOutputField, rows_inside
+from .readers.results import NoOutputField
 from .report import Report
 from .rows import MAX_TITLE_ROWS, Damage, Header, Row, find_header, json_lines, json_values, plain_header, table_rows
 from .skips import TORN_ROW, NotALog, counted
+from .wrapped import rows_inside
 
 LEAD_BYTES = 1 << 14
 """This much of a file's start shows how it is split into rows."""
@@ -110,7 +111,7 @@ class Log:
     def _read_rows(self, rows: Iterator[Row]) -> Iterator[Item]:
         head = list(islice(rows, 2))
         if len(head) == 1 and isinstance(document := head[0].value, dict) and not self._job.in_home:
-            head = [Row(head[0].line, row) for row in rows_inside(document, self._results)] or head
+            head = [Row(head[0].line, row) for row in rows_inside(document, self._results.claims)] or head
         reader = self._reader_for(head)
         while not reader and len(head) < PROBED_ROWS and (row := next(rows, None)):
             head.append(row)

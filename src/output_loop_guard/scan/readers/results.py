@@ -10,19 +10,26 @@ from dataclasses import dataclass, replace
 
 from ...core.part import Ending, outputs
 from ...core.transcript import Human, Output
-from ...detect import CHANNELS, Channel
-from ...errors import GuardError
+from ...detect import Channel
 from ...formats.dialect import Dialect
-from ...formats.jsonio import Json, dumps, objects, string
+from ...formats.jsonio import Json, dumps, objects
 from ..fields import Fields, fields_of, values_at
 from ..model import ModelCall, NewConversation, Place, Session
+from ..row_values import (
+    LONG_TEXT_CHARS,
+    channel_of,
+    ending_of,
+    first_text,
+    has_long_text,
+    id_of,
+    listed,
+    long_fields,
+    output_key,
+)
 from ..skips import NO_OUTPUT_ROW, Skip, Skips
 from .base import Reader, label
-from .shapes import dialect_of, entries_of, first_of, is_message
+from .shapes import dialect_of, entries_of, first_of, has_reply, is_message
 
-LONG_TEXT_CHARS = 400
-"""Text of this length could hold a loop, so leaving it unread is worth a mention."""
-_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "max_new_tokens", "model_length", "limit")
 _CONTENT_BLOCKS = ("text", "output_text", "thinking", "tool_use")
 
 
@@ -62,13 +69,13 @@ class ResultsReader(Reader):
         if self._chosen:
             return any(values_at(row, path) for path in self._chosen)
         fields = fields_of(tuple(row))
-        return bool(fields.output or fields.vague_output or fields.conversation or is_message(row) or _has_reply(row))
+        return bool(fields.output or fields.vague_output or fields.conversation or is_message(row) or has_reply(row))
 
     def read(self, row: object, number: int) -> None:
         self._row = number
         if isinstance(row, dict) and not self._chosen and self._continues_conversation(row):
             self._model = label(row.get("model")) or self._model
-            self._read_messages([row], _Known(id=_id_of(row, ("id",)), model=self._model, ending=_ending_of(row)))
+            self._read_messages([row], _Known(id=id_of(row, ("id",)), model=self._model, ending=ending_of(row)))
             return
         self._in_conversation = False
         self.items.append(NewConversation())
@@ -88,7 +95,7 @@ class ResultsReader(Reader):
 
     def _continues_conversation(self, row: Json) -> bool:
         """Replies with no other message before them are results, each by itself."""
-        if is_message(row) and not fields_of(tuple(row)).output:
+        if is_message(row) and ("call_id" in row or not fields_of(tuple(row)).output):
             self._in_conversation |= row.get("role") not in ("assistant", "model") or "tool_calls" in row
             return self._in_conversation
         return False
@@ -96,10 +103,10 @@ class ResultsReader(Reader):
     def _read_record(self, row: Json, outer: _Known, chosen: Sequence[str] = ()) -> None:
         fields = fields_of(tuple(row))
         known = _Known(
-            id=_id_of(row, fields.id) if outer.id is None else outer.id,
-            model=label(_first_text(row, fields.model)) or outer.model,
+            id=id_of(row, fields.id) if outer.id is None else outer.id,
+            model=label(first_text(row, fields.model)) or outer.model,
             field=outer.field,
-            ending=_ending_of(row) if fields.finish else outer.ending,
+            ending=ending_of(row) if fields.finish else outer.ending,
             channel=outer.channel,
         )
         self._read_prompt(row, (*fields.prompt, *fields.conversation) if chosen else fields.prompt)
@@ -134,16 +141,16 @@ class ResultsReader(Reader):
 
     def _read_fields(self, row: Json, fields: Fields, known: _Known) -> None:
         calls = self._calls
-        key = _output_key(row, fields)
+        key = output_key(row, fields)
         messages = [message for name in fields.conversation for message in objects(row[name])]
         last = messages[-1] if messages else {}
         ends_in_output = key is None or (last.get("role") == "assistant" and last.get("content") == row[key])
         if messages:
             self._read_messages(messages, known if ends_in_output else replace(known, ending="done"))
-        known.reasoning = reasoning = _first_text(row, fields.reasoning)
+        known.reasoning = reasoning = first_text(row, fields.reasoning)
         if key and not ends_in_output:
             known.field = known.field or key
-            known.channel = _channel_of(row) if key == "text" and "channel" in row else known.channel
+            known.channel = channel_of(row) if key == "text" and "channel" in row else known.channel
             self._read_value(row[key], known)
         if known.reasoning:  # the token limit came before any answer
             self._read_value("", known)
@@ -156,16 +163,16 @@ class ResultsReader(Reader):
 
     def _check_has_no_output(self, row: Json, fields: Fields) -> None:
         """A request that failed is only skipped. Any other row may have its output under a name that is not known."""
-        has_long_text = bool(_long_fields(row, fields))
+        is_doubtful = bool(long_fields(row, fields))
         if row.get("error") or fields.output or fields.vague_output:
-            self.left_text_unread |= has_long_text and not row.get("error")
-        elif has_long_text or not (fields.prompt or fields.conversation):
+            self.left_text_unread |= is_doubtful and not row.get("error")
+        elif is_doubtful or not (fields.prompt or fields.conversation):
             raise self._no_output(row, fields, "it has no output under a usual name")
 
     def _no_output(self, row: Json, fields: Fields, reason: str) -> NoOutputField:
-        long = _long_fields(row, fields)
+        long = long_fields(row, fields)
         self.left_text_unread |= bool(long)
-        return NoOutputField(f"{reason}; choose one with --field: {_listed(long or list(row))}")
+        return NoOutputField(f"{reason}; choose one with --field: {listed(long or list(row))}")
 
     def _read_value(self, value: object, known: _Known) -> None:
         if isinstance(value, str):
@@ -207,10 +214,10 @@ class ResultsReader(Reader):
                     self._emit_streamed(choice.ending)
             else:
                 known.ending = choice.ending
-                if _ending_of(first_of(reply.get("candidates"))) == "limit":  # Gemini's SDK respells the key
+                if ending_of(first_of(reply.get("candidates"))) == "limit":  # Gemini's SDK respells the key
                     known.ending = "limit"
                 elif choice.ending == "silent" and "usage" not in reply:  # the reason was stripped before saving
-                    known.ending = _ending_of(reply)
+                    known.ending = ending_of(reply)
                 self._emit(list(outputs(choice.parts)), known)
 
     def _emit_streamed(self, ending: Ending) -> None:
@@ -225,7 +232,7 @@ class ResultsReader(Reader):
             if written := [entry for entry in entries if isinstance(entry, Output)]:
                 ending = known.ending if message is messages[-1] else "done"
                 self._emit(written, replace(known, ending=ending), alone=alone)
-            elif is_message(message) or not _has_long_text(message):
+            elif is_message(message) or not has_long_text(message):
                 self._add(entries)
             else:
                 self.left_text_unread = True
@@ -240,85 +247,9 @@ class ResultsReader(Reader):
         self.items.append(ModelCall(place, written, known.ending, alone))
 
 
-def rows_inside(document: Json, reader: ResultsReader) -> list[Json]:
-    """The rows of a file that is one JSON object. There are none if that object is a row itself."""
-    fields = fields_of(tuple(document))
-    values = list(document.values())
-    if values and all(isinstance(value, dict) and value for value in values):
-        if all(key.isdecimal() for value in values for key in value):  # pandas writes a table column by column
-            return [{name: column.get(key) for name, column in document.items()} for key in values[0]]
-        if not reader.claims(document):
-            return [{"id": key} | row for key, row in document.items()] if any(map(reader.claims, values)) else []
-    has_text = any(isinstance(document[key], str) for key in (*fields.output, *fields.prompt))
-    has_long_text = any(isinstance(value, str) and len(value) >= LONG_TEXT_CHARS for value in values)
-    is_row = fields.conversation or (fields.output and fields.id) or is_message(document) or _has_reply(document)
-    if has_text or has_long_text or is_row:
-        return []
-    return [row for rows in map(objects, values) if any(map(reader.claims, rows)) for row in rows]
-
-
-def _has_reply(row: Json) -> bool:
-    return "delta" in first_of(row.get("choices")) or dialect_of(row, has_output=False) is not None
-
-
 def _is_record(value: Json) -> bool:
     """Whether an object inside a row says where the output is, rather than being the output."""
     fields = fields_of(tuple(value))
     describes_call = fields.finish or fields.model or fields.prompt or fields.id or len(value) == 1
     has_output = fields.output or fields.vague_output
-    return bool((has_output and describes_call) or fields.conversation or is_message(value) or _has_reply(value))
-
-
-def _output_key(row: Json, fields: Fields) -> str | None:
-    """The one field that holds the output. A guess between two could call a row clean that was never read."""
-    if "text" in row and "channel" in row and row["channel"] in CHANNELS:
-        return "text"
-    for names in (fields.output, fields.vague_output):
-        keys = [key for key in names if row[key] and isinstance(row[key], str | list | dict)]
-        if any(row[key] != row[keys[0]] for key in keys[1:]):
-            raise GuardError(f"several fields may hold the output; choose with --field: {_listed(keys)}")
-        if keys:
-            return keys[0]
-    return next((key for key in fields.output if row[key] == ""), None)
-
-
-def _long_fields(row: Json, fields: Fields) -> list[str]:
-    """The fields with long text that may be output. Those named as output have been read."""
-    names = (key for key in fields.not_input if key not in (*fields.output, *fields.vague_output))
-    return [key for key in names if (key not in fields.request_parts or string(row[key])) and _has_long_text(row[key])]
-
-
-def _has_long_text(value: object) -> bool:
-    if isinstance(value, list | dict):
-        return any(map(_has_long_text, value.values() if isinstance(value, dict) else value))
-    return len(string(value)) >= LONG_TEXT_CHARS
-
-
-def _first_text(row: Json, keys: Sequence[str]) -> str:
-    for key in keys:
-        if text := string(row[key]):
-            return text
-    return ""
-
-
-def _id_of(row: Json, keys: Sequence[str]) -> str | int | None:
-    for key in keys:
-        value = row.get(key)
-        if value != "" and type(value) in (str, int):
-            return value
-    return None
-
-
-def _ending_of(row: Json) -> Ending:
-    return "limit" if _first_text(row, fields_of(tuple(row)).finish).strip().lower() in _LIMIT_REASONS else "done"
-
-
-def _channel_of(row: Json) -> Channel:
-    channel: Channel = row["channel"] or "text"
-    if channel not in CHANNELS:
-        raise ValueError(f"its channel must be one of {', '.join(CHANNELS)}")
-    return channel
-
-
-def _listed(keys: Sequence[str]) -> str:
-    return ", ".join(key[:40] for key in keys[:12]) + ", …" * (len(keys) > 12)
+    return bool((has_output and describes_call) or fields.conversation or is_message(value) or has_reply(value))

@@ -67,3 +67,8 @@ def dialect_of(row: Json, *, has_output: bool) -> type[Dialect] | None:
     ):
         return Responses
     return Messages if "stop_reason" in row and isinstance(row.get("content"), list) else None
+
+
+def has_reply(row: Json) -> bool:
+    """Whether `row` is a whole reply of some API, or a chunk of one."""
+    return "delta" in first_of(row.get("choices")) or dialect_of(row, has_output=False) is not None
