@@ -118,6 +118,7 @@ SCENARIOS = [
     # A true loop, and each thing that a model may do next.
     Scenario("reasoning loop", [REASONING_LOOP, says("All done.")], "All done.", requests=2, needs=REASONING),
     Scenario("text loop, goes on", [TEXT_LOOP, says(LAST_FINDING)], ALL_FINDINGS, requests=2),
+    Scenario("text loop, twice", [TEXT_LOOP, says(Text(loop=BLOCK)), says(LAST_FINDING)], ALL_FINDINGS, requests=3),
     Scenario("text loop, restates a copy", [TEXT_LOOP, says(BLOCK + LAST_FINDING)], ALL_FINDINGS),
     Scenario("text loop, restarts", [TEXT_LOOP, says(FINDINGS + LAST_FINDING)], ALL_FINDINGS),
     Scenario(

@@ -52,6 +52,14 @@ def test_a_whole_reply_holds_one_copy(dialect, channel):
     assert answer.reasoning + answer.text == OPENING + BLOCK + "All done."
 
 
+@modes
+@pytest.mark.parametrize("again", [FINDINGS, ""], ids=["restarts", "resumes"])
+def test_a_retry_that_loops_again_adds_no_copy(stream, again):
+    once, _ = run([TEXT_LOOP, ANSWER], "chat", stream=stream)
+    twice, requests = run([TEXT_LOOP, says(Text(again, loop=BLOCK)), ANSWER], "chat", stream=stream)
+    assert (twice.text, history(requests[2]).count(LINE)) == (once.text, 1)
+
+
 @dialects
 @modes
 def test_loops_in_turn_add_up_to_one_message(dialect, stream):

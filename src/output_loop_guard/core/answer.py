@@ -6,6 +6,7 @@ From then on everything goes through here, and leaves as parts.
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ..text import estimate_tokens
 from .attempt import Attempt, Finding
@@ -15,6 +16,8 @@ from .cut import DROPPED
 from .part import Part
 from .seam import Joint, Seam, find_seam, unmistakable_end
 
+RETRY_LAG_CHARS = 600
+"""A retry's text is passed on this far behind what is safe. It is likely to loop too, and then shows none of that."""
 _SAME_THOUGHT_CHARS = 80
 """Reasoning that opens with this much of the earlier reasoning is that reasoning, written again."""
 
@@ -54,6 +57,13 @@ class Answer:
         """The visible text that the user had at the last cut."""
         return self.joint.written[: self.joint.seen]
 
+    def without_second_copy(self, finding: Finding) -> Finding:
+        """If a retry only went on with the loop, the copy that the answer ends with is not kept once more."""
+        block, loop = finding.block, finding.loop
+        text = block.text[block.judged_from : finding.keep]
+        goes_on = block.kind == "text" and text.strip() and self.text.rstrip().endswith(text.strip())
+        return Finding(block, replace(loop, start=0, keep=0)) if goes_on else finding
+
     def take(self) -> list[Part]:
         parts, self._ready = self._ready, []
         return parts
@@ -67,7 +77,7 @@ class Answer:
         attempt.touched.clear()
         for block in list(self._unsent):
             left = block is not attempt.current and block.document_from is None
-            if not self._pass(block, block.size if left else min(block.safe, block.size), ends=left):
+            if not self._pass(block, block.size if left else block.safe - RETRY_LAG_CHARS, ends=left):
                 return
             if left:
                 del self._unsent[block]

@@ -106,6 +106,7 @@ class Reply:
         """Decide about `attempt.finding`. `None` if the attempt goes on."""
         attempt = self.attempt
         while finding := attempt.finding:
+            finding = self.answer.without_second_copy(finding)
             lengths = kept_lengths(attempt, finding)
             outcome = self._best_outcome(finding, lengths)
             if finding.block.kind == "reasoning" and self.signed:

@@ -81,7 +81,7 @@ def test_giving_up_keeps_the_good_text_and_a_human_restores_the_budget(runtime):
         assert (len(turn.requests), turn.result.finish_reason, turn.error["code"]) == (3, "error", "OUTPUT_LOOP")
         assert LINE in turn.error["message"]
         assert turn.text.startswith(FINDINGS)
-        assert turn.text.count(LINE) <= 2 * len(turn.requests)
+        assert turn.text.count(LINE) <= 1
     assert history(runtime.run([ANSWER]).requests[0]).count(FINDINGS) == 2
 
 
