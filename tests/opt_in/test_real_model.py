@@ -1,43 +1,60 @@
-"""A real model that loops. See docs/development.md for how to run these."""
+"""A real model that loops, on llama.cpp's server. See docs/development.md for how to run these."""
 
 import os
 from types import SimpleNamespace
 
 import pytest
-from wire_support import ask, connect
+from clients import ask
+from real_model_support import HEALTHY_PROMPT, LOOPING_PROMPT, MAX_TOKENS, assert_recovered, in_template, repeats
+from wire_support import connect
 
-from output_loop_guard import journal
+from output_loop_guard.hosts import journal
 
 URL = os.environ.get("LOOP_GUARD_TEST_MODEL")
 pytestmark = [
     pytest.mark.skipif(not URL, reason="set LOOP_GUARD_TEST_MODEL to llama-server's loopback URL"),
-    pytest.mark.timeout(900),
+    pytest.mark.timeout(1800),
 ]
-PROMPT = "Escribe un cuento largo sobre un gato."
+dialects = pytest.mark.parametrize("dialect", ["chat", "messages", "responses", "completions"])
 
 
-@pytest.mark.parametrize("stream", [True, False])
-@pytest.mark.parametrize("dialect", ["chat", "messages"])
-def test_the_proxy_recovers(dialect, stream, journal_path):
+def greedy(http, dialect, prompt, *, stream):
+    prompt = in_template(prompt) if dialect == "completions" else prompt
+    fields = {"max_tokens": MAX_TOKENS, "timeout": 900, "extra_body": {"temperature": 0, "seed": 1}}
+    return ask(http, dialect, stream=stream, prompt=prompt, **fields)
+
+
+@dialects
+@pytest.mark.parametrize(("stream", "sensitivity"), [(True, "default"), (False, "eager")])
+def test_the_proxy_recovers(dialect, stream, sensitivity):
+    """By default this loop is found at the token limit. An eager guard hangs up on it."""
+    with connect("proxy", URL, sensitivity=sensitivity) as http:
+        http.timeout = 900
+        assert_recovered(greedy(http, dialect, LOOPING_PROMPT, stream=stream))
+
+
+@dialects
+def test_a_healthy_answer_is_the_same(dialect):
     with connect("proxy", URL) as http:
-        answer = ask(http, dialect, stream=stream, prompt=PROMPT, timeout=600, extra_body={"temperature": 0, "seed": 1})
-    print(answer.text)
-    assert answer.stop in ("stop", "end_turn")
-    assert next(journal.read(journal_path))["action"] == "retry"
+        guarded = greedy(http, dialect, HEALTHY_PROMPT, stream=False)
+    plain = greedy(URL, dialect, HEALTHY_PROMPT, stream=False)
+    assert "Paris" in plain.text
+    assert (guarded.text, guarded.stop, guarded.marker) == (plain.text, "done", None)
 
 
 def test_dsh_recovers(dsh, journal_path):
     """The minimal profile, since the full one's tools alone overflow so small a model."""
-    greedy = dsh.plugin(
+    no_sampling = dsh.plugin(
         "export function apply(ctx) {"
         "  ctx.on('agent/request', async (_, next) => ({...await next(), temperature: 0}), {global: true}) }"
     )
-    with dsh.sdk(SimpleNamespace(url=URL), greedy, profile="sdk-minimal", options={"max_tokens": 1500}) as harness:
+    with dsh.sdk(SimpleNamespace(url=URL), no_sampling, profile="sdk-minimal", options={"max_tokens": 700}) as harness:
         for topic in ("a lighthouse keeper", "a clockmaker", "a paper boat", "an old map", "a lost umbrella"):
             result = harness.run(f"Write a long story about {topic}.")
             if journal_path.exists():
                 break
     trips = list(journal.read(journal_path))
     print(trips, result.finish_reason, result.final_response)
-    assert (trips[0]["action"], result.finish_reason) == ("retry", "completed")
-    assert result.final_response
+    assert trips[0]["action"] == "retry"
+    assert len(result.final_response) >= trips[0]["keep"]
+    assert not repeats(result.final_response)
