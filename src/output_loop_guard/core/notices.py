@@ -16,9 +16,10 @@ _ENGLISH: dict[Case, str] = {
         "Your reasoning reached its length limit and was cut off. Do not go over it again. "
         "Take the next step now: call the tool that you need, or write your answer."
     ),
+    # Small models copy words such as "preamble" and "restating" into a reply to the notice, so this one has none.
     "text": (
-        "Your reply began to repeat and was cut off, and the repeats were removed. What came before is kept. "
-        "Continue from exactly there, with no preamble and without restating anything." + _MAY_REPEAT
+        "Your reply was cut off and its repeats were removed; write them all only if the task needs them. "
+        "Write the next part, from where it stops and in the same language, and carry on to the end."
     ),
     "afresh": (
         "Your reply began to repeat and was cut off, and the repeats were removed. "
