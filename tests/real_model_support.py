@@ -15,7 +15,8 @@ def in_template(prompt):
 
 
 def repeats(text):
-    return len(zlib.compress(text.encode())) < len(text.encode()) / 4
+    """A client with a stream gets a few hundred characters of a loop before the guard holds the rest back."""
+    return len(text) > 500 and len(zlib.compress(text.encode())) < len(text.encode()) / 4
 
 
 def assert_recovered(answer):

@@ -3,8 +3,9 @@
 import os
 from types import SimpleNamespace
 
+import openai
 import pytest
-from clients import ask
+from clients import Answer, ask
 from real_model_support import HEALTHY_PROMPT, LOOPING_PROMPT, MAX_TOKENS, assert_recovered, in_template, repeats
 from wire_support import connect
 
@@ -20,8 +21,21 @@ dialects = pytest.mark.parametrize("dialect", ["chat", "messages", "responses", 
 
 def greedy(http, dialect, prompt, *, stream):
     prompt = in_template(prompt) if dialect == "completions" else prompt
-    fields = {"max_tokens": MAX_TOKENS, "timeout": 900, "extra_body": {"temperature": 0, "seed": 1}}
-    return ask(http, dialect, stream=stream, prompt=prompt, **fields)
+    fields = {"timeout": 900, "extra_body": {"temperature": 0, "seed": 1}}
+    if dialect == "responses" and stream:
+        return streamed_response(http, prompt, fields)
+    return ask(http, dialect, stream=stream, prompt=prompt, max_tokens=MAX_TOKENS, **fields)
+
+
+def streamed_response(http, prompt, fields):
+    """Read the events one by one. llama.cpp's have no indices, so the SDK's accumulator fails even with no guard."""
+    client = openai.OpenAI(base_url=str(http.base_url.join("/v1")), api_key="none")
+    events = list(client.responses.create(model="m", input=prompt, max_output_tokens=MAX_TOKENS, stream=True, **fields))
+    reply = events[-1].response
+    assert "".join(event.delta for event in events if event.type == "response.output_text.delta") == reply.output_text
+    stop = {"response.completed": "done", "response.incomplete": "limit"}[events[-1].type]
+    marker = getattr(reply, "loop_guard", None) or events[-1].loop_guard
+    return Answer(reply.output_text, "", [], stop, reply.usage.output_tokens, reply, marker)
 
 
 @dialects
