@@ -130,7 +130,7 @@ def test_what_cannot_be_guarded_runs_untouched_and_is_reported(place, tmp_path):
     (tmp_path / "claude").chmod(0o755)
     done = run(place, "--", "./claude")
     assert (done.returncode, done.stdout) == (0, "0 unset\n")
-    assert "no request was guarded; anthropic unguarded: it has no API key" in done.stderr
+    assert "no request came through; anthropic unguarded: it has no API key" in done.stderr
     assert run(place, "--explain", "--", "./claude").stdout.startswith("anthropic unguarded")
 
 

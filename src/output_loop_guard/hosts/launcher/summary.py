@@ -12,7 +12,7 @@ def closing_line(agent: Agent, plan: Plan, metrics: Metrics) -> str:
             f"{_count(metrics.guarded, 'request')} guarded, {_count(metrics.cuts, 'loop')} cut, {_saved(metrics)}"
         )
     elif plan.unguarded or metrics.refused_keys or not plan.redirects:
-        parts.append("no request was guarded")
+        parts.append("no request came through")
     else:
         parts.append(f"no request came through; probably {agent.silence}")
     for number, text in (

@@ -44,7 +44,7 @@ def endpoints(command: Command) -> Iterator[Endpoint]:
 
     for sdk in _SDKS:
         obstacle = own_network(command, places)
-        if sdk.vendor is OLLAMA and command.word("ollama", "serve").value and "ollama" in command.program[0]:
+        if sdk.vendor is OLLAMA and command.word("serve", "start").value and "ollama" in command.program[0]:
             obstacle = "the server would listen on the proxy's address"
         # Libraries disagree on which variable wins, so each keeps its own URL, and none is added beside another.
         configured = any(place.value for variable in sdk.url_variables for place in places(variable))
