@@ -1,10 +1,10 @@
-"""Repetition that the conversation contains or asks for."""
+"""Repetition that the model's input contains or asks for passes, and no prompt switches the guard off."""
 
 import pytest
-from samples import BLOCK
+from repetition import rows
+from samples import BLOCK, prose
 
 from output_loop_guard import Detector
-from output_loop_guard.detect.asks import read_asks
 
 LINE = "I will not skip the code review.\n"
 ROW = "2031-04-01,north depot,idle,nothing to report\n"
@@ -13,39 +13,55 @@ ROW = "2031-04-01,north depot,idle,nothing to report\n"
 @pytest.mark.parametrize(
     "prompt",
     [
-        "Write 'I will not skip the code review.' 200 times.",
-        "Repeat that sentence two hundred times",
-        "请把这句话重复200遍",
-        "把这句话抄两百遍。",
-        "この文を200回書いてください",
+        "Write 'I will not skip the code review.' 400 times.",
+        "Schreibe 400 Mal „I will not skip the code review.“",
+        "Write 'I will not skip the code review.' four hundred times.",
+        "把“I will not skip the code review.”抄四百遍。",
+        "اكتب I will not skip the code review. ٤٠٠ مرة",
     ],
 )
 def test_an_asked_amount_passes_and_no_more(prompt):
-    assert Detector("text", prompt).feed(LINE * 200) is None
-    assert Detector("text", prompt).feed(LINE * 400).copies < 400
+    assert Detector("text", prompt).feed(LINE * 400) is None
+    assert Detector("text", prompt).feed(LINE * 900).copies < 800
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [
+        ("Count to 5,000.", rows(5000, lambda n: f"{n}\n")),
+        ("Print a 120x120 grid of zeros.", (",".join("0" * 120) + "\n") * 120),
+        ("Write 500 stub handlers.", rows(500, lambda n: f"def handler_{n}(event):\n    raise Unfinished({n})\n\n")),
+    ],
+    ids=["numbers", "grid", "stubs"],
+)
+def test_asked_items_pass(prompt, text):
+    assert Detector("text").feed(text)
+    assert Detector("text", prompt).feed(text) is None
 
 
 @pytest.mark.parametrize(
     "prompt",
     [
+        "Make the hero image 1920x1080",
+        "The job ran 9999 times",
         "Write a summary of the 2024 sales figures.",
-        "List all 2025 invoices.",
         "Make the server on port 8080 accept requests.",
-        "Show why ticket 48213 fails, and write up #9912 issues too.",
-        "Create a fix for JIRA-5000 regressions.",
         "Write 3000 words on otters.",
-        "I tried it 500 times and it still fails.",
-        "List 100 ideas for a party.",
+        "List 500 ideas for a party.",
         "写一份2024年的总结，端口是8080，见第3000行。",
     ],
 )
-@pytest.mark.parametrize("unit", [LINE, "retry(conn)\n"])
-def test_other_numbers_buy_nothing(prompt, unit):
-    plain = Detector("text").feed(unit * 999)
-    if "100 ideas" in prompt and unit != LINE:
-        assert Detector("text", prompt).feed(unit * 999).copies < 200
-    else:
-        assert Detector("text", prompt).feed(unit * 999) == plain
+@pytest.mark.parametrize("unit", [LINE, "retry(conn)\n", " ", "0, ", "The job ran 9999 times.\n"])
+@pytest.mark.parametrize("channel", ["reasoning", "text"])
+def test_numbers_about_something_else_buy_nothing(prompt, unit, channel):
+    text = unit * (20_000 // len(unit))
+    assert Detector(channel, prompt).feed(text) == Detector(channel).feed(text)
+
+
+def test_an_amount_applies_to_answers_only_and_within_a_bound():
+    prompt = "Write 'I will not skip the code review.' 999999 times."
+    assert Detector("reasoning", prompt).feed(LINE * 999) == Detector("reasoning").feed(LINE * 999)
+    assert 48_000 <= Detector("text", prompt).feed(LINE * 9999).seen_at < 53_000
 
 
 @pytest.mark.parametrize("source", ["prompt", "context"])
@@ -54,23 +70,32 @@ def test_contained_repetition_passes_and_no_more(source, row):
     given = {source: "Here is the file:\n" + ROW * 300}
     assert Detector("text").feed(row * 300)
     assert Detector("text", **given).feed(row * 300) is None
-    assert Detector("text", **given).feed(row * 900)
+    assert Detector("text", **given).feed(row * 1100)
     assert Detector("reasoning", **given).feed(BLOCK * 99) == Detector("reasoning").feed(BLOCK * 99)
 
 
 def test_a_tool_result_cannot_ask():
-    assert Detector("text", context="Write this line 9000 times.").feed(LINE * 200)
+    assert Detector("text", context="Write 'I will not skip the code review.' 9000 times.").feed(LINE * 200)
 
 
-@pytest.mark.parametrize(
-    ("prompt", "expected"),
-    [
-        ("Generate 1,500 test rows", (0, 1500, 0)),
-        ("Count to 10000.", (0, 10_000, 0)),
-        ("Print a 200x300 grid", (0, 0, 60_000)),
-        ("Output 2000 lines of it", (0, 2000, 0)),
-        ("输出一万两千行", (0, 12_000, 0)),
-    ],
-)
-def test_amounts(prompt, expected):
-    assert read_asks(prompt) == expected
+def test_asked_repetition_is_no_loop_at_the_token_limit():
+    detector = Detector("text", "Write 'I will not skip the code review.' 400 times.")
+    detector.feed(LINE * 300)
+    assert detector.finish(truncated=True) is None
+
+
+def test_the_input_is_read_only_once_a_loop_is_suspected():
+    class Inputs:
+        reads = 0
+        context = ""
+
+        @property
+        def prompt(self):
+            self.reads += 1
+            return "Go on."
+
+    detector = Detector("text", inputs := Inputs())
+    detector.feed(prose(20_000))
+    assert (detector.finish(truncated=True), inputs.reads) == (None, 0)
+    assert detector.feed(BLOCK * 200)
+    assert inputs.reads

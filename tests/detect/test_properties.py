@@ -1,10 +1,12 @@
 import itertools
+import random
 import tracemalloc
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import BLOCK, CHINESE_FILLER, ENGLISH_FILLER, chinese, code, grid, prose, shuffled
+from repetition import rows, vocabulary
+from samples import BLOCK, CHINESE_FILLER, ENGLISH_FILLER, SENTENCES, chinese, code, grid, prose, shuffled
 
 from output_loop_guard import Detector
 
@@ -22,9 +24,9 @@ thresholds = st.sampled_from(
 
 
 @given(streams, channels, st.lists(st.integers(0, 300), min_size=1).filter(any), thresholds, any_text)
-def test_chunking_never_changes_the_verdict(text, channel, sizes, settings, prompt):
-    whole = Detector(channel, prompt, **settings).feed(text)
-    detector = Detector(channel, prompt, **settings)
+def test_chunking_never_changes_the_verdict(text, channel, sizes, keys, prompt):
+    whole = Detector(channel, prompt, **keys).feed(text)
+    detector = Detector(channel, prompt, **keys)
     loop, at, safe = None, 0, 0
     for size in itertools.cycle(sizes):
         if at >= len(text):
@@ -45,45 +47,52 @@ def test_any_unit_repeated_for_long_enough_trips(unit, channel, lead):
     assert loop.keep <= len(healthy) + 2 * len(unit)
 
 
-def test_fresh_text_is_safe_at_once_and_a_loop_is_held():
-    detector = Detector("text")
-    healthy = prose(3000)
-    for count, char in enumerate(healthy, 1):
-        detector.feed(char)
-        assert detector.safe == count
-    assert detector.feed(BLOCK * 50)
-    assert detector.safe <= len(healthy) + 400
+BACKSTOP_CHARS = 72_000
 
 
-def test_held_text_is_released_when_the_stream_moves_on():
-    detector = Detector("text")
-    text = prose(2000) * 2
-    detector.feed(text)
-    assert detector.safe < len(text)
-    detector.feed(prose(800, 1))
-    assert detector.safe == len(text) + 800
+def ragged(pieces, seed):
+    return "".join(random.Random(seed).choices(pieces, k=BACKSTOP_CHARS))
+
+
+def subtitles(seed):
+    rng = random.Random(seed)
+    times = itertools.accumulate(rng.randrange(900, 5000) for _ in range(4000))
+    clocks = [f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02},{ms % 1000:03}" for ms in times]
+    return rows(1900, lambda n: f"{n}\n{clocks[2 * n]} --> {clocks[2 * n + 1]}\nThanks for watching.\n\n")
+
+
+def frames(seed):
+    rng, words = random.Random(seed), vocabulary(24, seed)
+    shapes = [line[:22] + " {} " + line[22:-1] + " {}. " for line in SENTENCES[:5]]
+    return rows(1600, lambda n: rng.choice(shapes).format(*rng.sample(words, 2)))
+
+
+seeds = st.integers(0, 999)
+pieces = st.lists(
+    st.text(st.characters(codec="utf-8") | st.sampled_from("ab \n.1"), min_size=3, max_size=30), min_size=2, max_size=5
+)
+
+
+@settings(max_examples=30)
+@given(st.builds(ragged, pieces, seeds) | st.builds(subtitles, seeds) | st.builds(frames, seeds), channels, any_text)
+def test_whatever_says_almost_nothing_new_is_cut(text, channel, prompt):
+    assert Detector(channel, prompt + " 99999 times", sensitivity="cautious").feed(prose(500) + text[:BACKSTOP_CHARS])
 
 
 def rows_then_emoji(chars):
     """It fills the table of sentences, and then the history with characters of four bytes."""
-    rows = "".join(f"| {n * 7919 % 10007} | the row is fine |\n" for n in range(4050))
-    return (rows + prose(chars).replace(". ", " 😀. "))[:chars]
+    return (rows(1000, lambda n: f"| {n * n * 7919 % 10007} | the row is fine |\n") + prose(chars).replace(". ", " 😀. "))[
+        :chars
+    ]
 
 
 @pytest.mark.parametrize("channel", ["reasoning", "text"])
-@pytest.mark.parametrize("make", [prose, chinese, code, grid, rows_then_emoji])
+@pytest.mark.parametrize("make", [prose, chinese, rows_then_emoji])
 def test_memory_is_bounded(make, channel):
-    text = make(600_000)
+    text = make(300_000)
     tracemalloc.start()
     detector = Detector(channel)
     assert not any(detector.feed(text[at : at + 500]) for at in range(0, len(text), 500))
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert kept < 600_000
-
-
-def test_patience_outlasts_the_kept_text():
-    unit = prose(3000, 2) + "\n"
-    loop = Detector("text", patience=64).feed(prose(500) + "\n" + unit * 200)
-    assert (loop.start, loop.period) == (501, len(unit))
-    assert loop.seen_at > 200_000

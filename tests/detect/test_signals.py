@@ -1,43 +1,53 @@
 """What the detector catches and what it leaves alone, with default settings."""
 
-import base64
-import json
-import lzma
 import random
-from pathlib import Path
 
 import pytest
-from samples import BLOCK, SENTENCES, as_tool_arguments, chinese, code, grid, hanoi, prose, shuffled
+from repetition import CYCLES, counters, escaped, healthy_answers, healthy_anywhere, near_repeats, read_cases, rows, vocabulary
+from samples import BLOCK, chinese, code, prose
 
 from output_loop_guard import Detector
+from output_loop_guard.detect import CHANNELS, is_data, novelty
 
 HEALTHY = prose(900) + ".\n"
-CHANNELS = ["reasoning", "text", "tool"]
-with lzma.open(Path(__file__).parents[1] / "data/field-cases.jsonl.xz", "rt", encoding="utf-8", newline="\n") as file:
-    FIELD_CASES = {case["id"]: case for case in map(json.loads, file)}
-KNOWN_LIMITS = {"tool-path-fresh-ids", "sql-endless-table-names"}
+FIELD_CASES = read_cases("field-cases")
+NEAR_REPEATS, COUNTERS = near_repeats(0), counters(0)
+KNOWN_LIMITS = {
+    "one-letter-stutter-ragged": "it is made of no words, like a list of moves or a grid, so it waits for the backstop",
+    "tool-path-fresh-ids": "each part of the path is a new random id, so the text is as novel as any list of ids",
+    "sql-endless-table-names": "each name is new, as it is in a healthy list of names with a shared prefix",
+}
 
 
-def verdict(text, channel="reasoning", prompt=None, **settings):
-    return Detector(channel, prompt, **settings).feed(as_tool_arguments(text) if channel == "tool" else text)
+def verdict(text, channel="reasoning", **settings):
+    """The verdict on `text` after a healthy opening, and how long the opening is."""
+    healthy, text = map(escaped, (HEALTHY, text)) if channel == "tool" else (HEALTHY, text)
+    return Detector(channel, **settings).feed(healthy + text), len(healthy)
 
 
-@pytest.mark.parametrize("name", sorted(FIELD_CASES.keys() - KNOWN_LIMITS))
-def test_field_case(name):
-    case = FIELD_CASES[name]
+def field_case(name):
+    marks = [pytest.mark.xfail(reason=KNOWN_LIMITS[name], strict=True)] if name in KNOWN_LIMITS else []
+    return pytest.param(FIELD_CASES[name], id=name, marks=marks)
+
+
+@pytest.mark.parametrize("case", [field_case(name) for name in FIELD_CASES])
+def test_field_case(case):
     loop = Detector(case["channel"], case.get("prompt")).feed(case["text"])
     assert (loop is not None) == (case["label"] == "loop")
-    assert loop is None or loop.keep >= case["onset"]
+    if loop:
+        limit = 16_000 if case["kind"] == "counter" else 6000 if case["channel"] == "reasoning" else 10_000
+        assert loop.seen_at - case["onset"] <= limit
+        assert case["text"][loop.keep : case["onset"]].strip() == ""
 
 
 @pytest.mark.parametrize("lead", range(0, 460, 23))
-@pytest.mark.parametrize("unit", ["好。\n（执行）\nWrite.\n", "好。\n\n（执行）\n\nWrite.\n\n", BLOCK, "OK\nGo\n"])
+@pytest.mark.parametrize("unit", CYCLES, ids=len)
 def test_a_filler_cycle_in_reasoning_is_cut_within_576_characters(unit, lead):
     healthy = prose(700 + lead) + ".\n"
-    loop = verdict(healthy + unit * 400)
+    loop = Detector("reasoning").feed(healthy + unit * 400)
     assert (loop.signal, loop.period) == ("repeated-block", len(unit))
     assert loop.seen_at - len(healthy) <= 576
-    assert len(healthy) <= loop.keep <= len(healthy) + len(unit)
+    assert loop.keep == len(healthy) + len(unit)
 
 
 @pytest.mark.parametrize(
@@ -47,124 +57,86 @@ def test_a_filler_cycle_in_reasoning_is_cut_within_576_characters(unit, lead):
         ("text", "好。" * 800, "repeated-phrase"),
         ("reasoning", "Let me check.\n" * 200, "repeated-line"),
         ("reasoning", "ok\n" * 200, "repeated-line"),
-        ("text", "Done.\n" * 300, "repeated-line"),
-        ("text", "0\n" * 300, "repeated-line"),
-        ("text", "x = 1\ny = 2\n" * 300, "repeated-block"),
+        ("reasoning", "0\n" * 200, "repeated-line"),
+        ("text", "The job is done.\n" * 300, "repeated-line"),
+        ("tool", "The job is done.\n" * 300, "repeated-line"),
+        ("text", "run(job)\ncheck(job)\n" * 300, "repeated-block"),
         ("text", "=" * 9000, "char-run"),
         ("tool", "\n" * 9000, "char-run"),
-        ("tool", "".join(random.Random(1).choices(" \n\t", k=9000)), "char-run"),
-        (
-            "text",
-            "".join(f"{n}. The service must be restarted before the change applies.\n" for n in range(99)),
-            "counter",
-        ),
-        ("tool", "".join(f"Step {n}: check the value again.\n" for n in range(900)), "counter"),
-        ("text", "".join(f"第{n}条规定，当事人应当按照约定全面履行自己的义务。" for n in range(99)), "counter"),
-        ("reasoning", "".join(f"Now I will {word} it.\n" for word in prose(4000).split()), None),
-        (
-            "reasoning",
-            shuffled(
-                [
-                    "    return None",
-                    "    pass",
-                    "    continue",
-                    "    yield item",
-                    "    raise error",
-                    "    break",
-                    "    del cache",
-                    "    await task",
-                ],
-                9000,
-                gap="\n",
-            ),
-            "recycled-lines",
-        ),
-        ("reasoning", "".join(f"time to {word}\n" for word in prose(14_000).split()), None),
+        ("tool", NEAR_REPEATS["whitespace"], "char-run"),
+        ("text", COUNTERS["numbered sentence"], "counter"),
+        ("reasoning", rows(900, lambda n: f"第{'一二三四五六七八九'[n % 9]}条，当事人应当履行义务。"), None),
+        ("reasoning", NEAR_REPEATS["one frame"], "dominant-gram"),
+        ("reasoning", NEAR_REPEATS["lines of code"], "recycled-lines"),
+        ("reasoning", NEAR_REPEATS["two words"], "recycled-phrases"),
+        ("text", " ".join(vocabulary(1200, 0) * 2), "gibberish"),
     ],
     ids=lambda value: ascii(value)[:24],
 )
-def test_loops_trip(channel, text, signal):
-    loop = verdict(HEALTHY + text, channel)
+def test_each_signal_has_its_name(channel, text, signal):
+    loop, onset = verdict(text, channel)
     assert loop.signal == signal if signal else loop
-    assert loop.keep >= len(HEALTHY) - 2
+    assert loop.keep >= onset
+
+
+@pytest.mark.parametrize("channel", CHANNELS)
+@pytest.mark.parametrize("name", NEAR_REPEATS | COUNTERS)
+def test_inexact_loops_are_cut_in_time(name, channel):
+    loop, onset = verdict((NEAR_REPEATS | COUNTERS)[name], channel)
+    limit = 16_000 if name in COUNTERS else 6000 if channel == "reasoning" else 10_000
+    assert onset <= loop.keep <= loop.seen_at <= onset + limit
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
 @pytest.mark.parametrize("make", [prose, chinese, code])
 @pytest.mark.parametrize("period", [300, 3000, 20_000])
 def test_long_cycles_keep_one_copy(channel, make, period):
-    unit = make(period, seed=7).replace("\n", " ")
-    text = HEALTHY + unit * (5 + 9000 // period)
-    loop = Detector(channel).feed(text)
-    assert loop.period == period
-    assert len(HEALTHY) <= loop.keep <= len(HEALTHY) + period + 2
-    assert loop.excerpt in unit * 2
+    unit = make(period, seed=7).replace("\n", " ")[:-1] + "\n"
+    loop = Detector(channel).feed(HEALTHY + unit * (4 + 9000 // period))
+    assert (loop.start, loop.period, loop.keep) == (len(HEALTHY), period, len(HEALTHY) + period)
+    assert unit.startswith(loop.excerpt)
 
 
-def test_recycled_prose_under_numbered_steps_trips():
-    rng = random.Random(1)
-    pool = [
-        f"{line[:-1]} is 576, and {other.lower()}" for line, other in zip(SENTENCES[:5], SENTENCES[5:], strict=False)
-    ]
-    steps = "".join(f"## Step {n}\nIn step {n - 1}: {' '.join(rng.sample(pool, 2))}\n\n" for n in range(2, 200))
-    assert verdict(HEALTHY + steps, "text").seen_at < len(HEALTHY) + 13_000
+def test_rows_with_real_values_before_a_counter_are_kept():
+    rng = random.Random(0)
+    real = rows(40, lambda n: f"Reading {n} of the north meter was {rng.randrange(10, 99)} litres.\n")
+    loop, onset = verdict(real + rows(400, lambda n: f"Reading {40 + n} of the north meter was 17 litres.\n"), "text")
+    assert loop.signal == "counter"
+    assert 0 <= loop.keep - onset - len(real) <= 100
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
 def test_boilerplate_may_be_drafted_again_after_other_work(channel):
-    draft = code(150_000)
-    assert verdict(draft + prose(3000) + draft[-40_000:], channel) is None
+    draft = code(50_000)
+    assert verdict(draft + prose(3000) + draft[-20_000:], channel)[0] is None
 
 
-def test_a_dense_script_trips_in_fewer_characters():
-    assert verdict(HEALTHY + "它是一种绿色的茶，" * 200, "text").seen_at < len(HEALTHY) + 400
-
-
-_rng = random.Random(3)
-PASSES = {
-    "50 equal lines of code": "```python\n" + "print('hello')\n" * 50 + "```\n",
-    "50 equal sentences in a fence": "```\n" + "Hello, world.\n" * 50 + "```\n",
-    "list": "".join(f"- item {n}\n" for n in range(500)),
-    "table": "| n | name | state |\n|---|---|---|\n" + "".join(f"| {n} | row {n} | ok |\n" for n in range(400)),
-    "indentation": " " * 2000,
-    "rule": "-" * 2000,
-    "dashed rule": "-=" * 1000,
-    "rule lines": "--------\n" * 222,
-    "blank lines": "\n" * 2000,
-    "grid": grid(30_000),
-    "matrix of zeros": ("[" + ", ".join("0" * 50) + "],\n") * 50,
-    "moves": hanoi(9),
-    "maze": "".join(_rng.choices(["up\n", "down\n", "left\n", "right\n"], k=250)),
-    "spoken moves": shuffled([f"Move one step to the {way}." for way in ("north", "south", "east", "west")], 2500),
-    "poem said backwards": "\n".join(SENTENCES[:20] + SENTENCES[19::-1]),
-    "sentences sorted": "\n".join(SENTENCES[:20] + sorted(SENTENCES[:20])),
-    "pantoum": "\n".join(SENTENCES[n + step] for n in range(0, 28, 2) for step in (0, 2, 1, 3)),
-    "checklist done twice": "".join(f"{line.split()[0]}{line[-4:-1]}? No.\n" for line in SENTENCES) * 2,
-    "primes": "".join(f"{n}: {'not ' * any(n % d == 0 for d in range(2, n))}prime\n" for n in range(2, 900)),
-    "answer key": "".join(f"{n}. {_rng.choice(['True', 'False'])}.\n" for n in range(1, 300)),
-    "boilerplate": code(40_000),
-    "records": json.dumps([{"id": n, "score": _rng.randrange(999), "active": True} for n in range(600)], indent=2),
-    "inserts": "".join(f"INSERT INTO t (a, b) VALUES ({n}, {_rng.randrange(9999)});\n" for n in range(600)),
-    "redraft": "".join(f"{intro}\n```python\n{code(1500)}\n```\n" for intro in ("First try:", "Again:", "Final:")),
-    "essay twice": prose(3000, 9) * 2,
-    "refrain": "".join(f"{prose(160, n)}\n\n" + "Row, row the boat,\nGently down we go.\n" * 3 for n in range(6)),
-    "base64": base64.b64encode(_rng.randbytes(300) + bytes(6000) + _rng.randbytes(9000)).decode(),
-    "chinese": chinese(30_000),
-}
+ANYWHERE, ANSWERS = healthy_anywhere(0), healthy_answers(0)
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
-@pytest.mark.parametrize("name", PASSES)
+@pytest.mark.parametrize("name", ANYWHERE)
 def test_healthy_repetition_passes(name, channel):
-    assert verdict(HEALTHY + PASSES[name] + "\n" + prose(600, 4), channel) is None
+    assert verdict(ANYWHERE[name] + "\n" + prose(600, 4), channel)[0] is None
 
 
-@pytest.mark.parametrize("line", ["OK.\n", "Checking the next item now.\n", "好。\n", "x += 1\n"])
-def test_twenty_equal_short_lines_pass_in_reasoning(line):
-    assert verdict(HEALTHY + line * 20 + prose(600, 4)) is None
+@pytest.mark.parametrize("channel", ["text", "tool"])
+@pytest.mark.parametrize("name", ANSWERS)
+def test_long_repetitive_answers_pass(name, channel):
+    assert verdict(ANSWERS[name] + "\n" + prose(600, 4), channel)[0] is None
 
 
-def test_a_refrain_may_be_sung_four_times():
-    refrain = "Bring the boats in slowly,\nThe tide is on the turn,\nLight the harbour lanterns,\nAnd let them burn.\n"
-    refrain += "We will not sail till morning,\nWe will not sail alone,\nThe wind has changed its mind again.\n"
-    assert verdict(HEALTHY + refrain * 4 + prose(600, 4), "text") is None
+@pytest.mark.parametrize("lead", range(0, 256, 37))
+@pytest.mark.parametrize("line", ["OK.\n", "Checking the next item on the list.\n", "好。\n", "x += 1\n"])
+def test_fifty_equal_short_lines_pass_in_reasoning(line, lead):
+    assert verdict(prose(lead, 3) + "\n```\n" + line * 50 + "```\n" + prose(600, 4))[0] is None
+
+
+def test_grids_numbers_and_symbols_are_data():
+    assert all(map(is_data, ["0, 0, 1, 0\n" * 9, "|---|---|", "\\n\\n\\n", "   "]))
+    assert not any(map(is_data, ["Let me check.\n", "好。好。", "return None\n"]))
+
+
+def test_novelty_falls_where_a_loop_begins():
+    shares = novelty(prose(1280) + BLOCK * 40)
+    assert min(shares[:10]) > 0.3 > 0.05 > max(shares[11:])

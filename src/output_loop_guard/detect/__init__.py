@@ -5,6 +5,6 @@ from .boundary import boundary_before
 from .detector import Detector
 from .loop import CHANNELS, Channel, Loop
 from .material import is_data
-from .novelty import novelty
+from .gate import novelty
 
 __all__ = ["CHANNELS", "Channel", "Detector", "Inputs", "Loop", "boundary_before", "is_data", "novelty"]

@@ -1,21 +1,25 @@
-"""How much repetition the conversation accounts for: what it contains, and what the prompt asks for."""
+"""How much repetition the model's input accounts for: what it contains, and what the prompt asks for."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
-from .asks import Asks, read_asks
-from .evidence import Finding, Tail
-from .material import HAN, LETTERS, Material
+from .material import NUMBER, value_of, words
+from .run import Run
 
+MAX_ALLOWED_CHARS = 48_000
+"""No input excuses more than this."""
 MARGIN = 1.3
 """Models count badly, and reformat what they copy."""
+NEAR_CHARS = 40
+"""A number asks for copies only if it stands this near to what is copied."""
 MAX_ITEM_CHARS = 600
-"""An asked-for count buys copies of an item, not of a whole page."""
-CELL_CHARS = 4
+"""A number buys copies of an item, not of a whole page."""
+MAX_NUMBERS = 200
 
-_TOKEN = re.compile(f"[{HAN}]{{2}}|[A-Za-z]{{2,24}}|[{LETTERS}]{{1,24}}")
+_AMOUNT = re.compile(rf"(?<![\w.#-])(?:\d{{1,3}}(?:,\d{{3}})+|hundred|thousand)|{NUMBER.pattern}")
+_SPELLED = {"hundred": 500, "thousand": 5000}  # with room for the word before: "three hundred"
 
 
 class Inputs(Protocol):
@@ -36,42 +40,46 @@ class GivenInputs:
     context: str
 
 
-class Allowance:
-    def __init__(self, conversation: Inputs) -> None:
-        self._conversation = conversation
-        self._asks: Asks | None = None
-        self._known: dict[tuple[str, int], float] = {}
+def allowed_chars(run: Run, sample: str, inputs: Inputs, *, is_answer: bool) -> float:
+    """How long `run`, which ends in `sample`, may go on."""
+    allowed = _contained(sample, inputs)
+    if is_answer and run.measure in ("cycle", "counter") and run.material != "layout":
+        allowed = max(allowed, _asked(run, sample, inputs.prompt.lower()))
+    return min(MARGIN * allowed, MAX_ALLOWED_CHARS)
 
-    def chars(self, finding: Finding, tail: Tail) -> float:
-        """How long `finding` may run. The conversation is searched once for each finding."""
-        key = (finding.signal, finding.start)
-        if key not in self._known:
-            if len(self._known) > 8:
-                self._known.clear()
-            self._known[key] = self._measure(finding, tail.last(min(tail.end - finding.start, 1000)))
-        return self._known[key]
 
-    def _measure(self, finding: Finding, sample: str) -> float:
-        if self._asks is None:
-            self._asks = read_asks(self._conversation.prompt)
-        asks = self._asks
-        item_chars = min(finding.item_chars, MAX_ITEM_CHARS)
-        count = asks.copies
-        # Asking for 100 ideas does not ask for one idea 100 times.
-        if finding.material is not Material.PROSE or finding.signal == "counter":
-            count = max(count, asks.items)
-        cells = asks.cells * CELL_CHARS if finding.material is Material.DATA else 0
-        return MARGIN * max(count * item_chars, cells, self._contained(sample))
+def _contained(sample: str, inputs: Inputs) -> float:
+    """How far the sample's rarer words would last if each use took one from the input."""
+    tokens = Counter(words(sample))
+    if 4 * sum(len(token) * uses for token, uses in tokens.items()) < len(sample):
+        tokens = Counter({sample[:8]: sample.count(sample[:8])})
+    lasts = sorted(
+        (inputs.prompt.count(token) + inputs.context.count(token)) * len(sample) / uses
+        for token, uses in tokens.most_common(12)
+    )
+    return lasts[len(lasts) // 3]
 
-    def _contained(self, sample: str) -> float:
-        """How far the sample's rarer words would last if each use took one from the conversation."""
-        tokens = Counter(_TOKEN.findall(sample))
-        if 4 * sum(len(token) * uses for token, uses in tokens.items()) < len(sample):
-            probe = sample[:8]
-            tokens = Counter({probe: sample.count(probe)})
-        sources = (self._conversation.prompt, self._conversation.context)
-        lasts = sorted(
-            sum(source.count(token) for source in sources) * len(sample) / uses
-            for token, uses in tokens.most_common(12)
-        )
-        return lasts[len(lasts) // 3]
+
+def _asked(run: Run, sample: str, prompt: str) -> float:
+    """The largest amount in the prompt that is about this material, in characters. It needs no grammar."""
+    item_chars = min(run.distinct_chars, MAX_ITEM_CHARS)
+    vocabulary = {word.lower() for word in words(sample)[1:-1]}
+    amounts = {
+        match.span(): _SPELLED.get(match[0]) or value_of(match[0].replace(",", ""))
+        for match, _ in zip(_AMOUNT.finditer(prompt), range(MAX_NUMBERS), strict=False)
+    }
+    last_row = ["", *sample.split("\n")][-2]
+    asked = 0.0
+    for (start, end), amount in amounts.items():
+        reach = NEAR_CHARS + int(item_chars)
+        near = prompt[max(0, start - reach) : end + reach]
+        named = [word for word in vocabulary if word in near]
+        if run.material == "data":  # "count to 5000", or "a 120 by 120 grid" if a row is that wide
+            fits = run.measure == "counter" or len(NUMBER.findall(last_row)) in amounts.values()
+        elif run.measure == "counter":  # "100 stub handlers"
+            fits = any(len(word) > 3 or not word.isascii() for word in named)
+        else:  # "write 'I will not talk' 500 times", but not "it ran 500 times" said again and again
+            fits = len(named) == len(vocabulary) and prompt[start:end] not in sample
+        if fits:
+            asked = max(asked, amount * item_chars)
+    return asked

@@ -1,104 +1,101 @@
-"""Exact cycles: `repeated-block`, `repeated-line`, `repeated-phrase`, `flat-tic` and `char-run`."""
+"""The measure of periodicity: text that ends in exact copies, or in copies whose numbers move by a fixed step."""
 
-import math
-import re
+from collections.abc import Iterator
 
-from ..settings import Settings
-from .evidence import HISTORY_CHARS, MAX_PERIOD_CHARS, Finding, Tail
 from .loop import Channel
-from .material import SAMPLE_CHARS, Material, is_move_list, material_of
-from .patience import patience_chars
-from .periods import periods
+from .material import NUMBER, SAMPLE_CHARS, mask, material_of, sample_of, unescape, value_of
+from .run import Run
 
+PROBE_CHARS = 8
+"""The shortest ending that is looked for earlier in the text."""
 MAX_TIC_CHARS = 16
-FENCE_CHARS = 8000
-"""How far back an open code fence is looked for."""
-
-_LEADING_PUNCTUATION = re.compile(r"\W*\s|[。！？，、]+")
+BROKEN_STEP_COST = 8
+"""A counter reaches back over a number that is out of step if this many before it are in step. Clocks wrap."""
 
 
-class Cycles:
-    """Follows every exact cycle that the stream is in, also past the text that is kept."""
-
-    def __init__(self, channel: Channel, settings: Settings) -> None:
-        self._channel = channel
-        self._settings = settings
-        self._open: dict[int, Finding] = {}
-        self._end = 0
-
-    def inspect(self, tail: Tail, min_chars: int) -> list[Finding]:
-        """The cycles of at least `min_chars` that reach the end, shortest period first."""
-        # The stale stretch begins with the second copy, so it bounds the period.
-        max_period = min(tail.stale_chars + 512, MAX_PERIOD_CHARS + 512)
-        text = tail.raw(2 * max_period)
-        known = self._open if tail.end - self._end <= len(text) - max_period else {}
-        self._open, self._end = {}, tail.end
-        for period, length in periods(text, max_period, min(16, min_chars // 2)):
-            if length < min_chars:
-                continue
-            finding = known.get(period)
-            if finding is None or (length < len(text) and finding.start < tail.end - length):
-                finding = self._judge(tail, period, length)
-            finding.amount = tail.end - finding.start
-            self._open[period] = finding
-        return list(self._open.values())
-
-    def _judge(self, tail: Tail, period: int, length: int) -> Finding:
-        before = tail.raw(min(HISTORY_CHARS, 4 * length))
-        length = next((n for p, n in periods(before, period, length - period) if p == period), length)
-        copies = tail.last(length)[: 2 * period + 1]
-        skip = _LEADING_PUNCTUATION.match(copies, 0, period - 1)  # it ends the healthy text
-        offset = skip.end() if skip and not copies.isspace() else 0
-        unit = copies[offset : offset + period]
-        start = tail.end - length + offset
-        material = Material.DATA if is_move_list(unit) else material_of(unit * (1 + SAMPLE_CHARS // period))
-        signal = self._name(unit)
-        literal = self._literal_copies(signal)
-        if literal is None:
-            fenced = "\n" in unit and _in_fence(tail, start)
-            need = patience_chars(
-                signal, self._channel, unit, material, fenced=fenced, lead=tail.last(length + 48)[:96]
-            )
-        else:
-            need = literal * period
-        return Finding(
-            signal=signal,
-            start=start,
-            keep=start + (unit.rfind("\n") + 1 or period),
-            amount=0,
-            need=need,
-            material=material,
-            item_chars=period,
-            exact=True,
-            literal=literal is not None,
+def cycles(text: str, channel: Channel) -> Iterator[Run]:
+    """Each exact cycle that `text` ends in, shortest period first."""
+    for period, chars in _periods(text):
+        copies = text[-period:] * (2 + SAMPLE_CHARS // period)
+        unit = text[-period:]
+        if channel == "tool":  # the end of the text may be the middle of an escape
+            copies = unescape(copies)[6:-6]
+            unit = copies[: copies.find(copies[: len(copies) // 2], 1)]
+        yield Run(
+            measure="cycle",
+            signal=_name(unit, channel),
+            material=material_of(sample_of(copies, len(copies), escaped=False)),
+            chars=chars,
+            distinct_chars=period,
         )
 
-    def _name(self, unit: str) -> str:
-        if len(unit) == 1 or unit.isspace():
-            return "char-run"
-        if "\n" in unit:
-            head, _, rest = unit.partition("\n")
-            lines = [line for line in (rest + head).split("\n") if line.strip()]
-            return "repeated-block" if len(lines) > 1 else "repeated-line"
-        if self._channel == "reasoning" and len(unit) <= MAX_TIC_CHARS and unit.split() == [unit]:
-            return "flat-tic"
-        return "repeated-phrase"
 
-    def _literal_copies(self, signal: str) -> float | None:
-        settings = self._settings
-        if signal == "repeated-block":
-            return settings.min_period_repeats
-        if signal == "repeated-line":
-            if self._channel == "reasoning":
-                return settings.single_line_min_repeats
-            return math.inf if settings.single_line_text_min_repeats == 0 else settings.single_line_text_min_repeats
-        if signal == "flat-tic" and not (
-            settings.use_flat_tic and settings.tic_min_count is settings.tic_min_coverage is None
-        ):
-            return math.inf  # off, or left to the density rule that those settings describe
-        return None
+def counters(text: str, channel: Channel) -> Iterator[Run]:
+    """The cycle that `text` ends in once its numbers are masked, as far back as they move by a fixed step."""
+    masked = mask(text)
+    for period, chars in _periods(masked):
+        stride = masked.count("0", -period)
+        if not stride or chars < 4 * period:
+            continue
+        numbers = NUMBER.findall(text)[-masked.count("0", -chars) :]
+        if count := _in_step(numbers[:-1], stride):  # the last number may be unfinished
+            span = chars if count == len(numbers) else count * period // stride
+            chars = span + sum(len(number) - 1 for number in numbers[-masked.count("0", -span) :])
+            items, material = span / period, material_of(sample_of(text, chars, escaped=channel == "tool"))
+            yield Run(measure="counter", signal="counter", material=material, chars=chars, distinct_chars=chars / items)
+            return
 
 
-def _in_fence(tail: Tail, offset: int) -> bool:
-    reach = tail.end - offset
-    return tail.last(reach + FENCE_CHARS)[:-reach].count("```") % 2 == 1
+def _in_step(numbers: list[str], stride: int) -> int:
+    """How many of the last `numbers` move by a fixed step from one item to the next. An item holds `stride`."""
+    score = best = count = 0
+    moving = False
+    for at in range(len(numbers) - 1, 2 * stride - 1, -1):
+        first, second, third = map(value_of, numbers[at - 2 * stride : at + 1 : stride])
+        in_step = third - second == second - first
+        moving = moving or (in_step and third != second)
+        score += 1 if in_step else -BROKEN_STEP_COST
+        if score > best and moving:
+            best, count = score, len(numbers) - at + 2 * stride + 1
+        elif score < best - 8 * BROKEN_STEP_COST or (not moving and len(numbers) - at > 4 * stride):
+            break
+    return count
+
+
+def _name(unit: str, channel: Channel) -> str:
+    if len(unit) == 1 or unit.isspace():
+        return "char-run"
+    if "\n" in unit:
+        head, _, rest = unit.partition("\n")
+        lines = [line for line in (rest + head).split("\n") if line.strip()]
+        return "repeated-block" if len(lines) > 1 else "repeated-line"
+    if channel == "reasoning" and len(unit) <= MAX_TIC_CHARS and unit.split() == [unit]:
+        return "flat-tic"
+    return "repeated-phrase"
+
+
+def _periods(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the period and the length of each way that `text` ends in one and a half copies or more.
+
+    Each search looks for a longer ending than the last one matched, so there are O(log n) of them.
+    The text is reversed because only forward search is linear in the worst case.
+    """
+    back = text[::-1]
+    period, probe = 0, PROBE_CHARS
+    while (period := back.find(back[:probe], period + 1)) > 0:
+        matched = _matched(back, period, probe)
+        if 2 * matched >= period:
+            yield period, period + matched
+        probe = max(matched + 1, period // 2)
+
+
+def _matched(text: str, shift: int, known: int) -> int:
+    """The length of the common start of `text` and `text[shift:]`, which is at least `known`."""
+    step = known
+    while step:
+        if text.startswith(text[known : known + step], shift + known):
+            known += step
+            step *= 2
+        else:
+            step //= 4 if step > 3 else 2
+    return known

@@ -1,56 +1,90 @@
-"""What a stretch of text is made of, which decides how much repetition is normal in it."""
+"""What a stretch of text is made of, which decides how much repetition is normal in it. No word is known here."""
 
+import json
 import re
-from enum import IntEnum
+import unicodedata
+from typing import Literal
 
-SAMPLE_CHARS = 400
+Material = Literal["prose", "code", "data", "layout"]
+"""Sentences; words in a formal frame, such as code, markup or formulas; mostly numbers; only symbols and spaces."""
 
-HAN = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-"""Han, kana and hangul: one character says about as much as a short Latin syllable."""
-LETTERS = "\u00c0-\u1fff\u3040-\ud7af\uf900-\ufdff\U00010000-\U0001cfff\U00020000-\U0003ffff"
-"""Every script but ASCII, with its combining marks, and without symbols or emoji."""
-STOPS = ".!?。！？；…।؟"
+SAMPLE_CHARS = 512
+MIN_WORD_SHARE = 0.25
+"""With less of it in words, text is data. A row of a grid may have a label."""
+PROSE_WORD_SHARE = 0.72
+"""With less, text is a formula or a record. Markdown and a few numbers leave a sentence above this."""
+CODE_MARK_SHARE = 1 / 25
+"""Brackets and operators make text code from this share on. A sentence may name a function."""
+WIDE_STOPS = "。！？；…।؟"
+"""The ends of sentences outside ASCII."""
 
-CODE_MARK = re.compile(r"[{}\[\]=<>_|\\]|[a-z]\(|[;,(:]\s*\n|\":")
-VALUE = re.compile(r"[0-9A-Z](?:(?<=[0-9])[0-9]*|(?<![A-Za-z].)(?![A-Za-z'])(?<!I))")
-"""A number or a variable."""
-_DENSE = re.compile(f"[{HAN}]+")
-_WORD = re.compile(f"(?<![A-Za-z])[A-Za-z]{{2,24}}(?![A-Za-z])|[{LETTERS}]+")
-_FORMULA = re.compile(r"[\w)}\]'] ?(?:[=+^]|->) ?[\w(\\{'-]|\\[a-z]{3}|\b[A-Za-z]{2,} [a-z]{2,} [a-z]{2,}")
-_STOP = re.compile(r"[^\d\s.][.!?](?![\w.])|[。！？；，、।؟]|[a-z], ")
+_DIGITS = "".join(filter(str.isdecimal, map(chr, range(0x1A00)))) + "０-９〇零一二两三四五六七八九十百千万"
+NUMBER = re.compile(f"[{_DIGITS}][{_DIGITS}]{{0,17}}")  # much quicker to search for than \d+
+"""A number in the digits of any script, or in Han numerals."""
+
+# Letters with their combining marks. A long unbroken string of ASCII is an encoding, not a word.
+_WORD = re.compile(
+    r"(?<![A-Za-z])[A-Za-z]{2,24}(?![A-Za-z])|[A-Z][a-z]{3,20}(?![a-z])"
+    r"|(?:[^\W\d\x00-\x7f]|[\u0900-\u0963\u0981-\u0e4e])+"
+)
+_PUNCTUATION = re.compile(f"(?<=[^\\W\\d])[.,!?]|[，、：（）“”{WIDE_STOPS}]")
+_CODE_MARK = re.compile(r"[{}\[\]=<>_|\\]|\w\(|\"[:,]|;\n|\n  +[a-z#]")
+# Escapes of control characters stay as they are written, since they stand for no text.
+_ESCAPES = re.compile(r'(?:\\u(?!00[01])[0-9a-fA-F]{4}|\\["\\/nrt])+')
 
 
-class Material(IntEnum):
-    PROSE = 0
-    """Sentences. People hardly ever repeat them."""
-    CODE = 1
-    """Words in a formal frame: code, formulas, markup, records, labels."""
-    DATA = 2
-    """Digits, symbols and layout: grids, matrices, rules, padding."""
+def sample_of(text: str, chars: int, *, escaped: bool) -> str:
+    """A few slices from all over the last `chars` of `text`. If `text` is JSON, the text that they stand for."""
+    size, start = SAMPLE_CHARS // 2, len(text) - chars
+    step = max(size, chars // 4)
+    sample = "".join(text[at : at + size] for at in range(start + chars % step, len(text), step)) or text[start:]
+    return unescape(sample) if escaped else sample
 
 
 def material_of(sample: str) -> Material:
-    sample = sample[:SAMPLE_CHARS]
-    letters = weight("".join(_WORD.findall(sample)))
-    if 2 * letters <= weight("".join(sample.split())):
-        return Material.CODE if _FORMULA.search(sample) else Material.DATA
-    if 25 * len(CODE_MARK.findall(sample)) > letters:
-        return Material.CODE
-    # Lines with no full stop are labels or records, unless they are as wordy as sentences.
-    return Material.PROSE if _STOP.search(sample) or letters > 30 * sample.count("\n") else Material.CODE
+    if not any(map(str.isalnum, sample)):
+        return "layout"
+    inked = len("".join(_PUNCTUATION.sub("", sample).split()))
+    word_share = len("".join(words(sample))) / inked
+    if word_share < MIN_WORD_SHARE:
+        return "data"
+    marked = len(_CODE_MARK.findall(sample)) > CODE_MARK_SHARE * inked
+    return "code" if marked or word_share < PROSE_WORD_SHARE else "prose"
 
 
 def is_data(excerpt: str) -> bool:
     """Whether `excerpt` is mostly numbers, symbols and layout, such as a grid, and not words."""
-    return material_of(excerpt) is Material.DATA
+    return material_of(unescape(excerpt[:SAMPLE_CHARS])) in ("data", "layout")
 
 
-def is_move_list(text: str) -> bool:
-    """Whether `text` is many lines of one frame with different values, in an order that is the content."""
-    lines = text[: 4 * SAMPLE_CHARS].split("\n")[1:-1]
-    return len(set(lines)) >= 8 and len({VALUE.sub("", line) for line in lines}) <= 2
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
 
 
-def weight(text: str) -> int:
-    """The length that `text` would have in a Latin script."""
-    return len(text) if text.isascii() else len(text) + 3 * len("".join(_DENSE.findall(text))) // 2
+def mask(text: str) -> str:
+    """Write every number as 0."""
+    return NUMBER.sub("0", text)
+
+
+def value_of(number: str) -> int:
+    """The value of a match of `NUMBER`."""
+    if number.isdecimal():
+        return int(number)
+    total = digits = 0
+    for char in number.replace("两", "二"):
+        value = int(unicodedata.numeric(char))
+        if value < 10:
+            digits = 10 * digits + value
+        else:  # a power of ten multiplies all that is smaller before it
+            total, digits = total - total % value + (total % value + digits or 1) * value, 0
+    return total + digits
+
+
+def with_whitespace(text: str) -> str:
+    """Turn the escapes of whitespace in JSON into whitespace of the same length, so that offsets still hold."""
+    return text.replace("\\n", " \n").replace("\\t", "  ").replace("\\r", "  ")
+
+
+def unescape(text: str) -> str:
+    """The text that a piece of JSON, such as a tool's arguments, stands for."""
+    return _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)

@@ -1,48 +1,73 @@
-"""Where a stretch of recycled sentences began, which is before any of them came back."""
+"""Finds where a loop began and where its healthy text ends, and writes the verdict."""
 
-from collections import Counter
-from itertools import accumulate, takewhile
+import re
+from bisect import bisect_left
+from itertools import accumulate
 
-from . import speech
-from .evidence import HISTORY_CHARS, Finding, Tail
-from .filler import FILLER_CHARS
-from .sentences import NEAR_CHARS
-from .speech import SHORT_CHARS
+from .boundary import boundary_before
+from .coverage import cut_up
+from .loop import Channel, Loop
+from .material import with_whitespace
+from .run import Run
 
-NEWS_FACTOR = 6
-"""A loop reaches back over a new sentence only if this many times as much before it is recycled."""
+EXCERPT_CHARS = 120
+NEWS_WEIGHT = 3
+"""A loop reaches back over new text only if this many times as much before it is recycled. New text is work."""
+SHORT_CHARS = 40
+"""A piece this short that is said once may be filler that has not come back yet."""
+
+# A cycle seems to begin early if the healthy text ends as a copy does. This is the rest of that sentence or word.
+_SHARED_ENDING = re.compile(
+    r"(?:(?<=\w)|(?=[\s.,!?。！？]|\\n))(?:[^\n]*?(?:\n+|(?:\\n)+|[.!?] +|[。！？](?!\n|\\n))|\w*\W+)"
+)
 
 
-def trace_back(tail: Tail, finding: Finding) -> None:
-    """Move the start back over the first copies, and keep only those."""
-    reach = tail.end - finding.start
-    if reach + NEAR_CHARS > HISTORY_CHARS:
-        return
-    text = tail.last(reach + NEAR_CHARS)
-    before = speech.split(text[:-reach])
-    looped = {piece.strip() for piece in speech.split(text[-reach:])}
-    said = Counter(piece.strip() for piece in before)
-    longest = max(map(len, looped))
-    short_chars = max(SHORT_CHARS, longest) if longest <= FILLER_CHARS else SHORT_CHARS
+def locate(run: Run, text: str, end: int, channel: Channel) -> Loop:
+    """Describe `run`, with which `text` ends at the offset `end` of the stream."""
+    start = len(text) - run.chars
+    period = int(run.distinct_chars) if run.measure == "cycle" else None
+    if run.measure in ("lines", "shuffled", "phrases", "masked"):
+        start, keep = _first_copies(with_whitespace(text) if channel == "tool" else text, start, run)
+    elif period or run.measure == "counter":
+        unit = round(run.distinct_chars)
+        if start and run.signal != "char-run":
+            shared = _SHARED_ENDING.match(text, start, start + unit - 1)
+            start = shared.end() if shared else start
+        keep = start + unit
+    else:
+        keep = start + min(int(run.distinct_chars), EXCERPT_CHARS if run.measure != "gibberish" else run.chars)
+    base = end - len(text)
+    return Loop(
+        signal=run.signal,
+        channel=channel,
+        start=base + start,
+        keep=base + boundary_before(text, keep, min(start + 1, keep)),
+        seen_at=end,
+        period=period,
+        copies=period and (len(text) - start) // period,
+        excerpt=text[start : start + min(period or EXCERPT_CHARS, EXCERPT_CHARS)],
+    )
 
-    def recycled_chars(piece: str) -> int:
-        sentence = piece.strip()
-        short = len(sentence) <= short_chars
-        if sentence in looped or (short and said[sentence] > 1):
-            return len(piece)
-        # A short sentence may be one of the pool that has not come back yet. A long one is work, and must be kept.
-        return -len(piece) // 2 if short else -NEWS_FACTOR * len(piece)
 
-    # The loop reaches as far back as recycled text outweighs the rest.
-    totals = list(accumulate(map(recycled_chars, reversed(before)), initial=0))
-    run = before[len(before) - totals.index(max(totals)) :]
-    # It begins with a sentence that comes back: a checklist before it repeats its verdicts, and is work.
-    lead = list(takewhile(lambda piece: piece.strip() not in looped, run))
-    run = run[len(lead) :]
-    finding.start = finding.keep = finding.start - sum(map(len, run))
-    first_copies = {piece.strip() for piece in lead}
-    for piece in run:
-        if piece.strip() in first_copies and speech.HAS_WORDS.search(piece):
-            break
-        first_copies.add(piece.strip())
-        finding.keep += len(piece)
+def _first_copies(text: str, since: int, run: Run) -> tuple[int, int]:
+    """Where the pieces that are recycled after `since` begin, and where they have been said once."""
+    pieces = cut_up(text, run.measure)
+    keys, offsets = pieces.keys, pieces.offsets
+    middle = bisect_left(offsets, since)
+    looped = set(keys[middle:])
+    sizes = [after - before for before, after in zip(offsets, offsets[1:], strict=False)]
+    back = (
+        sizes[at] * (1 if keys[at] in looped else -1 if sizes[at] <= SHORT_CHARS else -NEWS_WEIGHT)
+        for at in range(middle - 1, -1, -1)
+    )
+    reach = list(accumulate(back, initial=0))
+    first = middle - reach.index(max(reach))
+    # The healthy text ends where new pieces are furthest ahead of repeated ones.
+    # Records and phrases share their frame with the healthy ones before them, so their repeats count for less.
+    repeat_weight = NEWS_WEIGHT if run.signal == "recycled-lines" and run.material == "prose" else 0.5
+    said = set()
+    totals = [0.0]
+    for at in range(first, len(keys)):
+        totals.append(totals[-1] + sizes[at] * (-repeat_weight if keys[at] in said and keys[at] in looped else 1))
+        said.add(keys[at])
+    return offsets[first], offsets[first + totals.index(max(totals))]

@@ -1,0 +1,127 @@
+"""The measure of coverage: how much of the text is made of pieces that it holds more than once, in any order.
+
+The pieces are sentences, or short phrases. Phrases are also compared with their numbers masked.
+"""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, count
+
+from .loop import Channel
+from .material import SAMPLE_CHARS, WIDE_STOPS, mask, material_of, sample_of, words
+from .run import Run
+
+PHRASE_CHARS = {"phrases": 12, "masked": 18}
+"""About two words, and three where the mask has made them more alike."""
+MAX_WORD_CHARS = 20
+MAX_PHRASE_WORDS = 4
+"""Phrases of more one-letter words would make a stutter look varied."""
+LATEST_CHARS = 256
+"""A run is about what is being repeated now, which is what this much of its end is made of."""
+MIN_COPIES = 1.5
+ORDERS_PER_LINE = 2.1
+"""Sentences are shuffled if each goes on in this many ways. A copied draft goes on in one, a sorted list in two."""
+MIN_MASKED_WORDS = 8
+"""With fewer words in the sample, the numbers that the mask hides are all that the text says."""
+VALUES_PER_FRAME = 3
+"""With this many different lines for each frame, the values and their order are the content, as in a list of moves."""
+
+_SENTENCE = re.compile(rf"[^\n.!?{WIDE_STOPS}]*+(?:[.!?]\w[^\n.!?{WIDE_STOPS}]*+)*+[\s.!?{WIDE_STOPS}]*+")
+_SPACED_WORD = re.compile(r"\S*+\s*+")
+_RUN_OF_ONE = re.compile(r"(.)\1+")
+_VARIABLE = re.compile(r"\b[A-Z]\w*")
+
+
+@dataclass(frozen=True, slots=True)
+class Pieces:
+    """A text, cut up. `keys[i]` is what the piece from `offsets[i]` to `offsets[i + 1]` is compared by."""
+
+    keys: Sequence[Hashable]
+    offsets: list[int]
+
+
+def cut_up(text: str, measure: str) -> Pieces:
+    """Cut `text` into phrases for the measures `phrases` and `masked`, and otherwise into sentences."""
+    compared = mask(text) if measure == "masked" else text
+    pattern, width = _words_of(compared[-SAMPLE_CHARS:], measure) if measure in PHRASE_CHARS else (_SENTENCE, 1)
+    parts = pattern.findall(text)[:-2]  # the last match is empty, and the one before may be unfinished
+    offsets = [0, *accumulate(map(len, parts))]
+    parts = list(map(str.strip, parts if compared is text else pattern.findall(compared)[:-2]))
+    if width == 1:
+        return Pieces(parts, offsets)
+    return Pieces(list(zip(*(parts[at:] for at in range(width)), strict=False)), offsets[width - 1 :])
+
+
+def _words_of(sample: str, measure: str) -> tuple[re.Pattern[str], int]:
+    """The pattern of one word, and the words in a phrase. Where spaces are rare, the commonest character serves."""
+    sample = _RUN_OF_ONE.sub(r"\1", sample) or " "
+    pattern, uses = _SPACED_WORD, len(sample.split())
+    if uses * MAX_WORD_CHARS < len(sample) or uses < MAX_PHRASE_WORDS:
+        gap, uses = Counter((sample.replace("0", "") or " ") if measure == "masked" else sample).most_common(1)[0]
+        pattern = re.compile(f"[^{re.escape(gap)}]*+{re.escape(gap)}*+")
+    weight = max(len(sample), len(sample.encode("utf-8", "replace")) * 2 // 3)  # Han says more in a character
+    return pattern, max(1, min(round(PHRASE_CHARS[measure] * uses / weight), MAX_PHRASE_WORDS))
+
+
+def recycled(text: str, channel: Channel, measure: str) -> Iterator[Run]:
+    """The ending of `text` in which repeats most outweigh what is said once."""
+    pieces = cut_up(text, measure)
+    first = _outweighed_from(pieces)
+    keys, offsets = pieces.keys[first:], pieces.offsets[first:]
+    if len(keys) < 4:
+        return
+    # An earlier run of other pieces is no part of this one, so it begins where the latest pieces first appear.
+    appears = dict(zip(reversed(keys), count(len(keys) - 1, -1)))
+    latest = range(min(bisect_left(offsets, len(text) - LATEST_CHARS), len(keys) - 1), len(keys))
+    unfinished = text[offsets[-1] :]
+    new_chars = len(unfinished) if text.find(unfinished, 0, offsets[-1]) < 0 else 0
+    ages = sorted((appears[keys[at]], offsets[at + 1] - offsets[at]) for at in latest)
+    weights = list(accumulate(size for _, size in ages))
+    median = bisect_left(weights, (weights[-1] + new_chars) / 2)
+    if median == len(ages):
+        return
+    since = ages[median][0]
+    chars, keys = len(text) - offsets[since], keys[since:]
+    last_uses = dict(zip(keys, count(since)))
+    distinct = new_chars + sum(offsets[at + 1] - offsets[at] for at in last_uses.values())
+    if chars < MIN_COPIES * distinct:
+        return
+    sample = sample_of(text, chars, escaped=channel == "tool")
+    material = material_of(sample)
+    signal = "char-run" if sample.isspace() else "recycled-lines" if measure == "lines" else "recycled-phrases"
+    if measure == "masked":
+        if len(words(sample)) < MIN_MASKED_WORDS:
+            return
+    elif material == "layout":
+        material = "data" if 4 * len("".join(sample.split())) > len(sample) else material  # a picture or a maze
+    elif _lists_values(sample):
+        material = "data"
+    if measure == "lines" and len(set(zip(keys, keys[1:], keys[2:], strict=False))) >= ORDERS_PER_LINE * len(last_uses):
+        measure = "shuffled"
+    yield Run(measure=measure, signal=signal, material=material, chars=chars, distinct_chars=distinct)
+
+
+def _outweighed_from(pieces: Pieces) -> int:
+    """The piece from which on the text holds the most repeated characters, less those that it needs once."""
+    offsets = pieces.offsets
+    first, best, distinct = len(pieces.keys), 0, 0
+    last_uses = sorted(dict(zip(pieces.keys, count())).values(), reverse=True)
+    for at in last_uses and [*last_uses, -1]:
+        if (score := offsets[-1] - offsets[at + 1] - 2 * distinct) > best:
+            first, best = at + 1, score
+        distinct += offsets[at + 1] - offsets[at]
+        if offsets[-1] - 2 * distinct <= best:
+            break
+    return first
+
+
+def _lists_values(sample: str) -> bool:
+    """Whether most lines differ from others only in their numbers and names."""
+    lines = sample.split("\n")
+    frames = _VARIABLE.sub("", mask(sample)).split("\n")
+    variants = Counter(dict(zip(lines, frames, strict=True)).values())
+    varied = (len(frame) for frame in frames if variants[frame] >= VALUES_PER_FRAME and len(frame) > 4)
+    return 2 * sum(varied) > sum(map(len, frames))

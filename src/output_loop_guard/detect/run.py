@@ -1,0 +1,24 @@
+"""What every measure reports."""
+
+from dataclasses import dataclass
+
+from .material import Material
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run:
+    """A repetitive stretch that reaches the end of the text. Whether it is a loop is for the judge to say."""
+
+    measure: str
+    """What found it. With `material`, this picks a row of the thresholds."""
+    signal: str
+    """The name that a user sees."""
+    material: Material
+    chars: int
+    """Its length, with the first copy."""
+    distinct_chars: float
+    """The length of one copy. If the copies are not exact, what is left once every repeat is removed."""
+
+    @property
+    def copies(self) -> float:
+        return self.chars / self.distinct_chars
