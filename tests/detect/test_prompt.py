@@ -14,6 +14,9 @@ ROW = "2031-04-01,north depot,idle,nothing to report\n"
     "prompt",
     [
         "Write 'I will not skip the code review.' 400 times.",
+        "Repeat that sentence 400 times",
+        "请把这句话重复400遍",
+        "この文を400回書いてください",
         "Schreibe 400 Mal „I will not skip the code review.“",
         "Write 'I will not skip the code review.' four hundred times.",
         "把“I will not skip the code review.”抄四百遍。",

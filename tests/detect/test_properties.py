@@ -81,9 +81,9 @@ def test_whatever_says_almost_nothing_new_is_cut(text, channel, prompt):
 
 def rows_then_emoji(chars):
     """It fills the table of sentences, and then the history with characters of four bytes."""
-    return (rows(1000, lambda n: f"| {n * n * 7919 % 10007} | the row is fine |\n") + prose(chars).replace(". ", " 😀. "))[
-        :chars
-    ]
+    return (
+        rows(1000, lambda n: f"| {n * n * 7919 % 10007} | the row is fine |\n") + prose(chars).replace(". ", " 😀. ")
+    )[:chars]
 
 
 @pytest.mark.parametrize("channel", ["reasoning", "text"])

@@ -3,7 +3,17 @@
 import random
 
 import pytest
-from repetition import CYCLES, counters, escaped, healthy_answers, healthy_anywhere, near_repeats, read_cases, rows, vocabulary
+from repetition import (
+    CYCLES,
+    counters,
+    escaped,
+    healthy_answers,
+    healthy_anywhere,
+    near_repeats,
+    read_cases,
+    rows,
+    vocabulary,
+)
 from samples import BLOCK, chinese, code, prose
 
 from output_loop_guard import Detector

@@ -1,4 +1,4 @@
-"""Repetition that ends by itself arrives whole: the promise, the tolerance, the held text and the verdict at the end."""
+"""Finite repetition arrives whole: the promise, the tolerance, the held text and the verdict at the end."""
 
 import json
 

@@ -19,6 +19,9 @@ MAX_ITEM_CHARS = 600
 MAX_NUMBERS = 200
 
 _AMOUNT = re.compile(rf"(?<![\w.#-])(?:\d{{1,3}}(?:,\d{{3}})+|hundred|thousand)|{NUMBER.pattern}")
+# "Say it 200 times" does not quote what it asks for. Only for this are any words known.
+_SAY_IT = re.compile(r"\b(?:repeat|write|say|print|output|copy)\b[^.!?\n]*$|[重写抄说念][^。\n]*$|を$")
+_TIMES = re.compile(r" ?(?:times|copies|[遍次回])")
 _SPELLED = {"hundred": 500, "thousand": 5000}  # with room for the word before: "three hundred"
 
 
@@ -61,7 +64,7 @@ def _contained(sample: str, inputs: Inputs) -> float:
 
 
 def _asked(run: Run, sample: str, prompt: str) -> float:
-    """The largest amount in the prompt that is about this material, in characters. It needs no grammar."""
+    """The largest amount in the prompt that is about this material, in characters."""
     item_chars = min(run.distinct_chars, MAX_ITEM_CHARS)
     vocabulary = {word.lower() for word in words(sample)[1:-1]}
     amounts = {
@@ -80,6 +83,7 @@ def _asked(run: Run, sample: str, prompt: str) -> float:
             fits = any(len(word) > 3 or not word.isascii() for word in named)
         else:  # "write 'I will not talk' 500 times", but not "it ran 500 times" said again and again
             fits = len(named) == len(vocabulary) and prompt[start:end] not in sample
+            fits |= bool(_TIMES.match(prompt, end) and _SAY_IT.search(prompt[max(0, start - 2 * NEAR_CHARS) : start]))
         if fits:
             asked = max(asked, amount * item_chars)
     return asked

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from .boundary import boundary_before
 from .coverage import cut_up
@@ -55,7 +55,7 @@ def _first_copies(text: str, since: int, run: Run) -> tuple[int, int]:
     keys, offsets = pieces.keys, pieces.offsets
     middle = bisect_left(offsets, since)
     looped = set(keys[middle:])
-    sizes = [after - before for before, after in zip(offsets, offsets[1:], strict=False)]
+    sizes = [after - before for before, after in pairwise(offsets)]
     back = (
         sizes[at] * (1 if keys[at] in looped else -1 if sizes[at] <= SHORT_CHARS else -NEWS_WEIGHT)
         for at in range(middle - 1, -1, -1)
