@@ -76,7 +76,10 @@ def _raised(asked: float | None, least: float | None) -> float | None:
 
 
 LADDER = (
-    Rung(min_temperature=1.0, min_frequency_penalty=0.5),
-    Rung(prefill=True, min_temperature=1.0, min_frequency_penalty=0.5, whole_reply_penalty=True, less_thinking=True),
+    Rung(prefill=True, min_temperature=1.0, min_frequency_penalty=0.5),
+    Rung(min_temperature=1.0, min_frequency_penalty=0.5, whole_reply_penalty=True, less_thinking=True),
 )
-"""The first retry takes the first rung. The top rung is saved for the last of several retries."""
+"""The first retry takes the first rung. The top rung is saved for the last of several retries.
+
+A prefill comes first because it leaves the model nothing to reply to, and no reason to start its answer again.
+"""
