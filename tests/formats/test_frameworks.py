@@ -3,6 +3,7 @@
 import asyncio
 
 import agents
+import openai
 import pydantic_ai
 import pytest
 from clients import KEY
@@ -23,7 +24,9 @@ def look_up(symbol: str) -> str:
 async def agents_sdk(stream):
     agents.set_tracing_disabled(True)
     agent = agents.Agent(name="fixer", model="m", tools=[agents.function_tool(look_up)])
-    config = agents.RunConfig(model_provider=agents.OpenAIProvider(), tracing_disabled=True)
+    # The SDK's shared HTTP client would outlive this test's event loop.
+    provider = agents.OpenAIProvider(openai_client=openai.AsyncOpenAI())
+    config = agents.RunConfig(model_provider=provider, tracing_disabled=True)
     if not stream:
         return (await agents.Runner.run(agent, PROMPT, run_config=config)).final_output
     result = agents.Runner.run_streamed(agent, PROMPT, run_config=config)

@@ -81,7 +81,7 @@ def test_an_error_in_a_reply_that_is_rebuilt_has_the_servers_status():
 
 def test_the_clients_own_prefill_is_extended():
     _, requests = run([TEXT_LOOP, GOES_ON], "ollama", history=[("assistant", "Findings:\n")])
-    assert [turn.role for turn in requests[1].turns] == ["user", "assistant", "user"]
+    assert [turn.role for turn in requests[1].turns] == ["user", "assistant"]
     assert requests[1].turns[1].text.startswith("Findings:\n" + FINDINGS)
 
 

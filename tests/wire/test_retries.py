@@ -88,7 +88,7 @@ def test_a_penalty_that_can_be_limited_comes_with_the_first_retry(asked, sent):
 
 @dialects
 def test_a_prefill_ends_on_a_word_and_its_whitespace_is_not_doubled(dialect):
-    script = served_by("llama.cpp", [LOOPS["text"], LOOPS["text"], Reply(Text("\n  All done."))])
+    script = served_by("llama.cpp", [LOOPS["text"], Reply(Text("\n  All done."))])
     answer, requests = run(script, dialect)
     assert requests[-1].turns[-1] == ("assistant", (OPENING + BLOCK).rstrip())
     assert answer.text.endswith(BLOCK + "  All done.")
@@ -98,7 +98,7 @@ def test_a_prefill_ends_on_a_word_and_its_whitespace_is_not_doubled(dialect):
 def test_a_refused_prefill_becomes_a_notice(dialect):
     def script(request):
         reply = whole({"error": "no"}, 400) if request.turns[-1].role == "assistant" else None
-        return reply or served_by("llama.cpp", [LOOPS["text"]] * 2 + [ANSWER] * 3)(request)
+        return reply or served_by("llama.cpp", [LOOPS["text"], ANSWER, ANSWER])(request)
 
     answer, requests = run(script, dialect)
     assert [request.turns[-1].role for request in requests[-2:]] == ["assistant", "user"]

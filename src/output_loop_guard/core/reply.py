@@ -71,7 +71,7 @@ class Reply:
         self._rules = rules
         self._was_told = False  # the attempt under way answers a conversation that the client does not have
         self._thinks = False
-        self._rewritten_tokens = 0
+        self._restarts = False
         self.attempt = self._new_attempt()
 
     @property
@@ -93,7 +93,7 @@ class Reply:
         """The token limit for a retry, so that the whole reply keeps within the client's."""
         limit = self._rules.max_tokens
         # A model that wrote its answer again from the top will do so again, and that part is not delivered twice.
-        return None if limit is None else min(limit, limit - self.answer.kept_tokens + self._rewritten_tokens)
+        return limit if limit is None or self._restarts else limit - self.answer.kept_tokens
 
     def arrived_whole(self, parts: list[Part], *, ended_by_itself: bool) -> None:
         """Add a reply that was not streamed. If it ended by itself, its repetition was finite and is paid for."""
@@ -233,11 +233,11 @@ class Reply:
         lengths = {
             block: length if block.kind == "tool" else max(length, block.sent) for block, length in lengths.items()
         }
-        kept_before = answer.kept_tokens
+        kept_before, text_before = answer.kept_tokens, answer.text
         answer.cut(attempt, finding, lengths)
         written = sum(estimate_tokens(block.text) for block in lengths)
         self.extra_tokens += max(written - (answer.kept_tokens - kept_before), 0)
-        self._rewritten_tokens = answer.restated_tokens
+        self._restarts = 2 * answer.restated_tokens > estimate_tokens(text_before)
         if finding.flood and outcome is Outcome.DELIVER:
             if not self._rules.constrained:
                 answer.add(Part("text", "\n\n" * bool(answer.text) + notices.flood(len(answer.calls))))

@@ -100,14 +100,15 @@ def _join(joint: Joint, text: str, *, ended: bool, prefilled: bool) -> Seam | No
     if len(text) < LEAD_CHARS and not ended:
         return None
     seen = joint.written[: joint.seen]
-    lead = 0 if prefilled else chatter_length(text, amid_answer=bool(seen.strip()))
+    # A chat template may close the message that was to be extended, so even a prefill can be answered with an apology.
+    lead = chatter_length(text, amid_answer=bool(seen.strip()) and not prefilled)
     if lead > LEAD_CHARS // 2:  # no apology is that long
         lead = 0
     if not seen.strip():
         if seen.startswith(text) and not ended:
             return None
         return Seam(lead if lead and text[lead:].strip() else _common_length(seen, 0, text))
-    fresh = Seam(lead) if prefilled else _past_reopened_fence(seen, text, lead)
+    fresh = _past_reopened_fence(seen, text, lead)
     fence_line = FENCE_LINE.search(text, 0, LEAD_CHARS) if open_fence(seen) else None
     places = dict.fromkeys(_alignments(joint, text, lead, fence_line.end() if fence_line else 0))
     matches = [_Match.of(joint, text, *place) for place in places]
@@ -124,7 +125,7 @@ def _join(joint: Joint, text: str, *, ended: bool, prefilled: bool) -> Seam | No
         return restated.seam()
     if resumed.length >= MIN_MATCH_CHARS:
         return resumed.seam()
-    return _spaced(seen, text, fresh, prefilled=prefilled)
+    return _spaced(seen, text, fresh, prefilled=prefilled and fresh == Seam())
 
 
 def _alignments(joint: Joint, text: str, *leads: int) -> Iterator[tuple[int, int]]:

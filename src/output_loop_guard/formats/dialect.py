@@ -157,6 +157,8 @@ class Dialect(ABC):
     """These two are explained in `core.reply.Rules`."""
     has_roles = True
     """Without roles a notice cannot be given, so a retry always extends the text."""
+    can_prefill = True
+    """False if the conversation has no place for a message of the model's that it could extend."""
     unguardable = ""
     """Why this request must pass untouched, if it must."""
 

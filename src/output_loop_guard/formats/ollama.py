@@ -137,6 +137,7 @@ class OllamaChat(_Ollama):
 
 class OllamaGenerate(_Ollama):
     PATHS = ("/api/generate",)
+    can_prefill = False
 
     def __init__(self, body: Body, path: str) -> None:
         super().__init__(body, path)

@@ -134,8 +134,8 @@ class Asker:
 
     def _turns(self, cut: Cut) -> Changes:
         follow_up, dialect, quirks = cut.follow_up, self._dialect, self.quirks
-        may_prefill = follow_up.rung.prefill and follow_up.can_prefill and quirks.prefill and not self._prefill_refused
-        self.prefills = may_prefill or not dialect.has_roles
+        takes_prefill = quirks.prefill and dialect.can_prefill and not self._prefill_refused
+        self.prefills = (takes_prefill and follow_up.rung.prefill and follow_up.can_prefill) or not dialect.has_roles
         has_field = quirks.reasoning_field != "refused" and _REASONING_FIELD not in self._refused
         passes = has_field and quirks.reasoning_field == "passed-with-tools" and dialect.has_tools
         turns = follow_up.prefill() if self.prefills else follow_up.turns(reasoning_passes=passes)

@@ -67,6 +67,8 @@ class Exchange(ABC):
         self.unguarded = ""
         """Why the reply could not be guarded, or not to its end."""
         self.has_fault = False
+        self.cut_early = False
+        """The first loop was cut while the upstream was still writing it, which saves tokens."""
         self.request = request
         self._settings = recovery.settings
         self._recovery = recovery
@@ -224,7 +226,7 @@ class Exchange(ABC):
     def _carry_out(self, cut: Cut, usage: Usage) -> None:
         """`usage` is what the attempt that was cut had reported by then."""
         if self._cut is None:
-            self._input_tokens = usage.input_tokens
+            self._input_tokens, self.cut_early = usage.input_tokens, self._reply.attempt.ending is None
         self._cut, self.stopped = cut, True
         self._deliver(self._reply.take())
         if cut.outcome in (Outcome.CONTINUE, Outcome.RESTART):
