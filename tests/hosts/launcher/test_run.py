@@ -18,7 +18,7 @@ from samples import BLOCK, OPENING
 from scripts import ANSWER, LOOPS, wait_for
 
 from output_loop_guard.hosts.launcher.launch import bypassing
-from output_loop_guard.testing import Reasoning, Reply, ScriptedModel
+from output_loop_guard.testing import Reasoning, Reply, ScriptedModel, Text
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals and terminals")
 
@@ -75,6 +75,18 @@ def test_upstream_overrides_and_a_dry_run_claims_no_saving(place):
         done = run(place, "--upstream", model.url, "--dry-run", sys.executable, "-c", CLIENTS)
     assert [request.path for request in model.requests] == ["/v1/chat/completions", "/v1/messages"]
     assert "0 loops cut, 0 tokens saved; 1 loop seen and left uncut" in done.stderr
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_loop_that_ran_to_the_servers_own_limit_saves_nothing(place, stream):
+    ask = f"""
+import json, os, urllib.request
+body = json.dumps(dict(model="m", stream={stream}, messages=[dict(role="user", content="Fix the import.")]))
+urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body.encode()).read()
+"""
+    with ScriptedModel([Reply(Text(OPENING + BLOCK * 30), truncated=True), ANSWER]) as model:
+        done = run(place, "--upstream", model.url, sys.executable, "-c", ask)
+    assert done.stderr == "loop-guard: 1 request guarded, 1 loop cut, 0 tokens saved\n"
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")

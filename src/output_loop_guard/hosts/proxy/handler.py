@@ -130,14 +130,12 @@ class Handler:
         if not signed and not _codings(headers.get("accept-encoding", "")) <= _DECODABLE:
             headers["accept-encoding"] = "identity"
         reply_headers: CIMultiDict[str] = CIMultiDict()
-        streamed = False
 
         async def send(ask: Ask) -> AsyncUpstream:
-            nonlocal headers, reply_headers, streamed
+            nonlocal headers, reply_headers
             upstream = await self._send(request, headers, ask.body, decode=True)
             headers = headers if signed else _end_to_end(headers, FIRST_REQUEST_HEADERS)
             reply_headers = _end_to_end(upstream.headers, BODY_HEADERS)
-            streamed = streamed or upstream.content_type.startswith(exchange.dialect.STREAM_TYPE)
             self._relay.saw_server(self._target.name, upstream.headers)
 
             async def close() -> None:
@@ -154,7 +152,7 @@ class Handler:
                 response = web.StreamResponse(status=exchange.head.status, headers=reply_headers)
                 return await self._stream(request, response, chunks, first, exchange)
         finally:
-            self._metrics.count_exchange(exchange, streamed=streamed)
+            self._metrics.count_exchange(exchange)
 
     async def _send(
         self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool

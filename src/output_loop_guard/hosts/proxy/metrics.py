@@ -35,8 +35,7 @@ class Metrics:
         self.requests.labels("no").inc()
         self.unguarded[reason] += 1
 
-    def count_exchange(self, exchange: Exchange, *, streamed: bool) -> None:
-        """`streamed` says whether the upstream sent a stream. Otherwise a loop was paid for before it was seen."""
+    def count_exchange(self, exchange: Exchange) -> None:
         if exchange.has_fault:
             self.faults.inc()
         if exchange.unguarded or exchange.has_fault:
@@ -49,7 +48,7 @@ class Metrics:
         self.observed += len(exchange.trips) - len(acted)
         self.stuck += len(acted) - len(cut)
         self.cuts += len(cut)
-        if cut and streamed:
+        if cut and exchange.cut_early:  # Otherwise the loop was paid for before it was seen.
             # Unguarded, the first loop would have run on to the limit, and there would have been no second one.
             limit = exchange.max_tokens or ASSUMED_TOKEN_LIMIT
             self.saved_tokens += max(limit - sum(loop.seen_at for loop in cut) // _CHARS_PER_TOKEN, 0)
