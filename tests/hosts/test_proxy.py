@@ -18,10 +18,10 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from samples import BLOCK, OPENING, prose
 from scripts import ANSWER, LOOPS, call
-from wire_support import JSON, PATHS, SSE, ask, connect, proxy, streamed
+from wire_support import PATHS, SSE, ask, chat_stream, connect, proxy, streamed
 
 from output_loop_guard.cli import main
-from output_loop_guard.hosts.proxy import handler
+from output_loop_guard.hosts.proxy import delivery
 from output_loop_guard.hosts.proxy.addresses import Route, Target
 from output_loop_guard.hosts.proxy.server import running
 from output_loop_guard.hosts.proxy.settings import ProxySettings
@@ -300,20 +300,18 @@ def test_a_websocket_that_is_not_carried_gets_a_status(path, headers, status, re
     assert talk_over_websocket(talk) == (status, reached)
 
 
-def test_by_default_only_a_stream_has_a_limit_on_silence(monkeypatch):
-    def slow(first, rest):
-        yield first
-        time.sleep(0.8)
-        yield rest
+def test_keep_alives_do_not_hide_a_dead_upstream_from_the_clients_time_out(monkeypatch):
+    def stalls_in_a_call():
+        yield from chat_stream([{"tool_calls": [{"index": 0, "function": {"name": "f"}}]}]).chunks[:2]
+        time.sleep(10)
 
-    monkeypatch.setattr(handler, "_STREAM_SILENCE_SECONDS", 0.2)
-    # The first stream ends in time, and leaves its connection for the slow whole reply.
-    replies = [ANSWER, Raw(slow(b"{", b"}"), headers=JSON), Raw(slow(b": hello\n\n", b": late\n\n"), headers=SSE)]
-    with ScriptedModel(replies) as model, connect("proxy", model.url) as http:
-        http.post(**streamed())
-        assert http.get("/slow").json() == {}
-        with pytest.raises(httpx2.RemoteProtocolError):
-            http.post(**streamed())
+    monkeypatch.setattr(delivery, "MAX_SILENCE_SECONDS", 0.2)
+    with (
+        ScriptedModel([Raw(stalls_in_a_call())]) as model,
+        connect("proxy", model.url, keepalive_seconds=0.03) as http,
+        pytest.raises(httpx2.ReadTimeout),
+    ):
+        http.post(**streamed(), timeout=1)
 
 
 @pytest.mark.parametrize(("asked", "sent"), [("gzip, deflate;q=0.5", "gzip, deflate;q=0.5"), ("gzip, new", "identity")])

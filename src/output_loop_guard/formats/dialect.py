@@ -142,6 +142,8 @@ class Dialect(ABC):
     NAMES_ITS_SERVER: ClassVar[str] = ""
     """The one server that speaks this API, as `wire/quirks.py` knows it."""
 
+    ERROR_STANDS_ALONE: ClassVar[bool] = False
+    """Some of its clients see an error in a stream only if one read from the network holds nothing else."""
     HIDES_LIMIT: ClassVar[bool] = False
     """Some of its servers report a reply that hit the token limit as complete."""
 

@@ -33,6 +33,7 @@ _STATUS_NAMES = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED", 503: "UNAVA
 class Gemini(Dialect):
     PATHS = (":generateContent", ":streamGenerateContent")
     CHOICES = "candidates"
+    ERROR_STANDS_ALONE = True  # as Google's JavaScript SDK needs
 
     def __init__(self, body: Body, path: str) -> None:
         super().__init__(body, path)

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable, Mapping
-from contextlib import aclosing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import aclosing, contextmanager
 
 import aiohttp
 from aiohttp import web
@@ -11,8 +11,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from ...errors import SettingsError
-from ...formats.gemini import Gemini
-from ...formats.registry import DIALECTS, dialect_for
+from ...formats.registry import dialect_for
 from ...wire import Ask, Exchange, Request
 from ...wire.request import is_signed
 from ..relay import (
@@ -25,6 +24,7 @@ from ..relay import (
     Relay,
 )
 from .addresses import Target
+from .delivery import Delivery
 from .metrics import Metrics
 from .refusal import Refusal
 from .settings import ProxySettings
@@ -38,13 +38,6 @@ _UPSTREAM_ERRORS = (aiohttp.ClientError, TimeoutError)
 _FAULTS = Faults(_UPSTREAM_ERRORS, (TimeoutError,))
 _ASYNCIO = EventLoop(asyncio.sleep, asyncio.to_thread)
 _DECODABLE = set(aiohttp.ClientRequest.DEFAULT_HEADERS[aiohttp.hdrs.ACCEPT_ENCODING].split(", "))
-_STREAM_TYPES = frozenset(dialect.STREAM_TYPE for dialect in DIALECTS)
-_STREAM_SILENCE_SECONDS = 900
-"""A stream that has been silent for this long is dead. A whole reply may take as long as its client will wait."""
-_WRITE_BYTES = 256 << 10
-"""A large reply is written in slices, so that it is never copied whole and other streams get their turn."""
-_ERROR_PAUSE_SECONDS = 0.5
-"""Long enough for a busy client to read the events that came before an error."""
 
 logger = logging.getLogger(__name__)
 
@@ -122,20 +115,23 @@ class Handler:
     async def _pass(self, request: web.BaseRequest, body: object) -> web.StreamResponse:
         async with await self._send(request, _end_to_end(request.headers), body, decode=False) as upstream:
             response = web.StreamResponse(status=upstream.status, headers=_end_to_end(upstream.headers))
-            return await self._stream(request, response, upstream.content.iter_any())
+            with self._breaking_with_upstream(request):
+                await response.prepare(request)
+                async for chunk in upstream.content.iter_any():
+                    await response.write(chunk)
+            return response
 
     async def _guard(self, request: web.BaseRequest, exchange: Exchange) -> web.StreamResponse:
         headers = _end_to_end(request.headers, BODY_HEADERS)
         signed = is_signed(request.headers)
         if not signed and not _codings(headers.get("accept-encoding", "")) <= _DECODABLE:
             headers["accept-encoding"] = "identity"
-        reply_headers: CIMultiDict[str] = CIMultiDict()
+        latest: aiohttp.ClientResponse | None = None
 
         async def send(ask: Ask) -> AsyncUpstream:
-            nonlocal headers, reply_headers
-            upstream = await self._send(request, headers, ask.body, decode=True)
+            nonlocal headers, latest
+            upstream = latest = await self._send(request, headers, ask.body, decode=True)
             headers = headers if signed else _end_to_end(headers, FIRST_REQUEST_HEADERS)
-            reply_headers = _end_to_end(upstream.headers, BODY_HEADERS)
             self._relay.saw_server(self._target.name, upstream.headers)
 
             async def close() -> None:
@@ -148,9 +144,14 @@ class Handler:
                 first = await anext(chunks)
                 while not exchange.head:
                     first = await anext(chunks)
+                reply_headers = _end_to_end(latest.headers if latest else {}, BODY_HEADERS)
                 reply_headers.update(exchange.head.headers)
                 response = web.StreamResponse(status=exchange.head.status, headers=reply_headers)
-                return await self._stream(request, response, chunks, first, exchange)
+                delivery = Delivery(response, exchange, lambda: latest.content.total_bytes if latest else 0)
+                with self._breaking_with_upstream(request):
+                    await response.prepare(request)
+                    await delivery.run(first, chunks, self._settings.keepalive_seconds)
+                return response
         finally:
             self._metrics.count_exchange(exchange)
 
@@ -158,7 +159,7 @@ class Handler:
         self, request: web.BaseRequest, headers: CIMultiDict[str], body: object, *, decode: bool
     ) -> aiohttp.ClientResponse:
         """A POST is sent once: the upstream may have read it, and begun to bill, before a connection broke."""
-        upstream = await self._session.request(
+        return await self._session.request(
             request.method,
             self._url(request),
             headers=headers,
@@ -167,71 +168,21 @@ class Handler:
             allow_redirects=False,
             auto_decompress=decode,
         )
-        # This is the timer behind `sock_read`. Only now is it known whether the response is a stream.
-        reader = upstream.connection.protocol if upstream.connection else None
-        if reader is not None and reader.read_timeout is None and upstream.content_type in _STREAM_TYPES:
-            reader.read_timeout = _STREAM_SILENCE_SECONDS
-            reader.start_timeout()
-        return upstream
 
-    async def _stream(
-        self,
-        request: web.BaseRequest,
-        response: web.StreamResponse,
-        chunks: AsyncIterable[bytes],
-        first: bytes = b"",
-        exchange: Exchange | None = None,
-    ) -> web.StreamResponse:
-        wrote = False
-
-        async def keep_alive(exchange: Exchange) -> None:
-            nonlocal wrote
-            with suppress(ConnectionError):
-                while True:
-                    wrote = False
-                    await asyncio.sleep(self._settings.keepalive_seconds)
-                    if exchange.is_holding and not wrote:
-                        await response.write(exchange.dialect.keepalive)
-
-        timer = exchange and asyncio.create_task(keep_alive(exchange))
+    @contextmanager
+    def _breaking_with_upstream(self, request: web.BaseRequest) -> Iterator[None]:
+        """If the upstream's stream breaks, the client's must too: a tidy end would pass for success."""
         try:
-            await response.prepare(request)
-            await _write_in_slices(response, first)
-            async for chunk in chunks:
-                if chunk and exchange and exchange.stream_failure and isinstance(exchange.dialect, Gemini):
-                    await _write_error_alone(response, chunk)
-                elif chunk:
-                    wrote = True
-                    await (response.write(chunk) if len(chunk) <= _WRITE_BYTES else _write_in_slices(response, chunk))
+            yield
         except (*_UPSTREAM_ERRORS, ConnectionError) as error:
-            # The client must see a broken stream too: a tidy end would pass for success.
             if request.transport and not request.transport.is_closing():
                 self._metrics.upstream_errors.inc()
                 logger.warning("the stream from %s broke: %s", self._target.name, type(error).__name__)
                 request.transport.close()
-        finally:
-            if timer:
-                timer.cancel()
-        return response
 
 
 def _codings(accepted: str) -> set[str]:
     return {entry.partition(";")[0].strip().lower() for entry in accepted.split(",")} - {"", "identity"}
-
-
-async def _write_in_slices(response: web.StreamResponse, data: bytes) -> None:
-    for at in range(0, len(data), _WRITE_BYTES):
-        if at:
-            await asyncio.sleep(0)
-        await response.write(data[at : at + _WRITE_BYTES])
-
-
-async def _write_error_alone(response: web.StreamResponse, data: bytes) -> None:
-    """Google's JavaScript SDK sees an error in a stream only if one read from the network holds nothing else."""
-    events, end_of_event, error = data.rpartition(b"\r\n\r\n")
-    await _write_in_slices(response, events + end_of_event)
-    await asyncio.sleep(_ERROR_PAUSE_SECONDS)
-    await _write_in_slices(response, error)
 
 
 async def _invite_body(request: web.BaseRequest) -> None:

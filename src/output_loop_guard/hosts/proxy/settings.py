@@ -48,7 +48,7 @@ class ProxySettings(Settings):
     upstream_timeout_seconds: float | None = setting(
         None,
         number(0.1, 86_400),
-        "how long the upstream may send nothing; unset, 900 within a stream and otherwise as long as the client waits",
+        "how long the upstream may send nothing; unset, as long as the client waits",
     )
     shutdown_seconds: float = setting(30, number(0, 3600), "how long open replies may go on after SIGTERM")
 
