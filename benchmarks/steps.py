@@ -127,6 +127,8 @@ def cost():
         "100 steps, all the same": history(100, 1, equal=True),
         "100 steps, all failing": history(100, 1, error=True),
         "100 failures short enough to read whole (0.2 MB)": history(100, 1, error=True, chars=230_000),
+        "100 steps of 3 short failures (0.1 MB)": history(100, 3, error=True, chars=90_000),
+        "100 steps of 3 calls, all failing": history(100, 3, error=True),
         "100 steps of 6 calls, all new": history(100, 6),
         "100 steps of 6 calls, all the same": history(100, 6, equal=True),
         "100 steps of 100 calls": history(100, 100),

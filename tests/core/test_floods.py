@@ -39,6 +39,17 @@ def test_a_changing_caption_does_not_hide_a_flood():
     assert floods[-1].keep == 1
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("press_key", {"key": "Down"}), ("computer", {"action": "scroll"}), ("bash", {"command": "xdotool key Down"})],
+)
+def test_dozens_of_key_presses_pass_but_not_endless_ones(name, arguments):
+    watch = FloodWatch()
+    floods = [watch.add(name, json.dumps(arguments)) for _ in range(48)]
+    assert floods[-2] is None
+    assert floods[-1].keep == 1
+
+
 def test_a_description_that_is_the_content_counts():
     watch = FloodWatch()
     assert not any(watch.add("add_task", json.dumps({"description": f"Task {n}"})) for n in range(40))

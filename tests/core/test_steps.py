@@ -63,6 +63,18 @@ STUCK = {
     "a finished job": ("repeat", lambda n: tool("job_output", "(no new output)\n[status: completed]", id="1")),
     "a cycle of two": ("repeat", lambda n: bash(f"cat {n % 2}", prose(n % 2))),
     "a cycle of eleven": ("repeat", lambda n: bash(f"cat {n % 11}", prose(n % 11))),
+    "a changing comment": ("repeat", lambda n: bash(f"# {prose(n, 4)}\nls", "app.py")),
+    "a plan with a changing caption": ("repeat", lambda n: tool("plan", "ok", explanation=prose(n, 4), plan=["fix"])),
+    "a report that says running": ("repeat", lambda n: bash("npm test", "Running...\n0 pending\n1 failing")),
+    "output that went past its start": ("repeat", lambda n: bash("./eval", f"Starting...\n{prose(0, 20)}")),
+    "a record with a settled state": ("repeat", lambda n: tool("get_user", '{"status": "active"}', id=7)),
+    "a click that changes nothing": ("repeat", lambda n: tool("click", prose(0, 90), ref="e1")),
+    "a click that fails": ("repeat", lambda n: tool("click", "Error: no such element", True, ref="e1")),
+    "seconds since 1970": ("repeat", lambda n: tool("get", json.dumps({"rows": [], "created": 1_900_000_000 + n}))),
+    "names of scratch files": (
+        "repeat",
+        lambda n: bash("./t", f"see /tmp/pytest-{n}/a and 2031-05-04T10_{n % 60:02}_07_123Z.txt", True),
+    ),
     "several calls a step": ("repeat", lambda n: together(bash("ls", "a"), bash("pwd", "/"))),
     "many calls a step": ("repeat", lambda n: together(*(bash(f"cat {k}", prose(k)) for k in range(30)))),
     "edit and revert": (
@@ -90,6 +102,10 @@ STUCK = {
         lambda n: bash(f"cat {WORDS[n]}/a.py", f"cat: {WORDS[n]}/a.py: No such file or directory", True),
     ),
     "an exit code and no flag": ("failure", lambda n: bash(f"make -j{n + 3}", f"{prose(0)}\n[exit code: 2]")),
+    "an exit code in JSON": (
+        "failure",
+        lambda n: bash(f"make -j{n + 3}", json.dumps({"output": prose(0), "metadata": {"exit_code": 2}})),
+    ),
     "a moving line number": (
         "failure",
         lambda n: edit(prose(n, 3), "x", f"SyntaxError: invalid syntax at line {n + 10}", True),
@@ -104,6 +120,8 @@ STUCK = {
     "paging that wraps": ("paging", lambda n: tool("list", page(n % 5), page=n)),
     "paging that wraps and names the page": ("paging", lambda n: tool("list", f"page {n}: {page(n % 4)}", page=n)),
     "paging by offset": ("paging", lambda n: bash(f"curl 'localhost/rows?offset={n * 50}'", page(n % 3))),
+    "pages in a path": ("paging", lambda n: tool("get", page(n % 4), url=f"/rows/page/{n}")),
+    "new cursors for old pages": ("paging", lambda n: tool("get", page(n % 4), cursor=WORDS[n])),
     "a cursor that wraps": ("repeat", lambda n: tool("list", page(n % 6), cursor=WORDS[n % 6])),
     "the same narration": ("narration", lambda n: Step("I will now fix the parser.")),
     "empty replies": ("narration", lambda n: Step()),
@@ -142,6 +160,8 @@ HEALTHY = {
     "huge failures that differ inside": lambda n: bash(f"t {n}", "Error: x\n" * 900 + prose(n) + "\nend" * 900, True),
     "new text each round": lambda n: Step(prose(n)),
     "long texts that differ inside": lambda n: Step(prose(0, 900) + prose(n + 1) + prose(0, 900)),
+    "many failing items a step": lambda n: together(*(bash(f"get {n} {k}", "Error: gone", True) for k in range(5))),
+    "a stock sentence after each step": lambda n: turns(n, bash(f"touch {n}", ""), Step("That is done. I go on.")),
     "many calls, of which one is new": lambda n: together(*[bash("ls", "a")] * 20, bash(f"touch {n}", "")),
 }
 
@@ -162,16 +182,57 @@ WAITING = {
     "a check in CI": lambda n: bash("gh pr checks 12", "lint\tpass\ntest\tpending", True),
     "a pod": lambda n: bash("kubectl get pods", f"web-1  0/1  Pending  0  {n}s"),
     "a job that is not done": lambda n: tool("get_export", '{"done": false}'),
+    "a sleep after many checks": lambda n: together(*(bash(f"ls {k}", "") for k in range(9)), bash("sleep 9", "")),
+    "a pause on Windows": lambda n: bash("timeout /t 30 && dir out", "0 File(s)"),
+    "a pause in computer use": lambda n: tool("computer", "a screen", action="wait"),
+    "an accepted request": lambda n: tool("get", "HTTP/1.1 202 Accepted", url="/exports/7"),
+    "a state that is not final": lambda n: bash("aws batch describe-jobs", '{"status": "RUNNABLE"}'),
+    "a bare state": lambda n: bash("gcloud builds describe 7", "WORKING"),
+    "a status in French": lambda n: tool("consulter", "Traitement en cours", id=7),
     "a status in Chinese": lambda n: tool("query", "任务运行中", id=7),
 }
 
-# These may be healthy or not, so they are worth a notice but never a stop.
-DOUBTFUL = {
+# These may be waiting or working unseen, so they get only the mild notice.
+MAY_BE_MEANT = {
     "a status that names no state": lambda n: tool("job_status", "R", id=7),
     "a log that does not grow": lambda n: bash("tail build.log", "Linking app"),
     "a model that says it waits": lambda n: Step("Still waiting for the export.", bash("ls out", "").calls),
     "a caption that says it waits": lambda n: bash("ls out", "", description="Wait for the export"),
     "a queue of bare ids": lambda n: tool("next", str(uuid.UUID(int=n))),
+    "a queue of records with ids": lambda n: tool("take", json.dumps({"ticket": str(uuid.UUID(int=7**40 * n))})),
+    "a server that refuses": lambda n: bash("curl localhost:80", "curl: (7) Connection refused", True),
+    "a server that is starting": lambda n: tool("get", "HTTP/1.1 503 Service Unavailable", True, url="/"),
+    "a lock": lambda n: bash("apt-get install jq", "E: Could not get lock /var/lib/dpkg/lock", True),
+    "a cluster's queue": lambda n: bash("bjobs 7", "7 me PEND normal"),
+    "a resource that is still to come": lambda n: bash("kubectl get secret a", 'Error: "a" not found', True),
+    "a state from any tool": lambda n: tool("get_order", '{"phase": "Scheduled"}', id=7),
+    "a status in Japanese": lambda n: tool("query", "ジョブは実行中です", id=7),
+    "key presses": lambda n: tool("pressKey", "ok", key="Down"),
+    "key presses from a shell": lambda n: bash("xdotool key Down", ""),
+    "moves in a game": lambda n: tool("move", "You walk north.", to="north"),
+    "rows in batches": lambda n: tool("sql", "DELETE 1000", query="delete from t limit 1000"),
+    "counted rounds": lambda n: Step(f"Run {n} of 80, to see if it is flaky.", bash("pytest", "1 passed").calls),
+    "goal rounds while a job runs": lambda n: Step("The deployment is still running."),
+}
+
+# These may be healthy or not, so they are worth both notices but never a stop.
+DOUBTFUL = {
+    "tosses of a coin": lambda n: bash("./toss", random.Random(n).choice(["heads", "tails"])),
+    "dead links": lambda n: tool("fetch", "Request failed with status code 404", True, url=WORDS[n]),
+    "items that exist": lambda n: tool("create", "Error: the label already exists", True, label=WORDS[n]),
+    "items from a list": lambda n: (
+        tool("drop", "Error: no such user", True, user=WORDS[n]) if n else tool("read", "\n".join(WORDS))
+    ),
+    "a search in Codex": lambda n: tool(
+        "exec_command",
+        f"Chunk ID: a{n:05}\nWall time: 0.1 seconds\nProcess exited with code 1\nOriginal token count: 0\nOutput:\n",
+        cmd=f"ag TODO {WORDS[n]}",
+    ),
+    "a check of many files": lambda n: bash(f"black --check {n}.py", "would reformat\n[exit code: 1]"),
+    "a fix and a build in one command": lambda n: bash(f"sed -i {n + 99}d a.c && make", "error: expected ';'", True),
+    "commits that all fail": lambda n: bash(f"git checkout {WORDS[n]} && make", "error: expected ';'", True),
+    "different experiments": lambda n: bash(f"python -c '{prose(n, 90)}'", "AssertionError: wrong sum", True),
+    "searches with one answer": lambda n: tool("web_search", prose(0, 90), query=WORDS[n]),
     "a search in many places": lambda n: bash(f"grep TODO {n}.py", "(no output)\n[exit code: 1]", True),
     "a search for many words": lambda n: tool("grep", "No matches found", pattern=WORDS[n]),
     "an edit and tests in one command": lambda n: bash(f"sed -i s/a/{n + 99}/ a.py && pytest", pytest_report(1), True),
@@ -223,9 +284,29 @@ def test_what_may_be_healthy_is_never_stopped(name, play):
     assert [verdict.level for verdict in play(DOUBTFUL[name])] == ["notice", "notice"]
 
 
+@pytest.mark.parametrize("name", MAY_BE_MEANT)
+def test_an_agent_that_may_be_waiting_is_never_told_to_give_up(name, play):
+    [verdict] = play(MAY_BE_MEANT[name])
+    assert verdict.level == "notice"
+    assert "Do not" not in verdict.notice
+
+
+@pytest.mark.parametrize(("prompt", "level"), [(f"Remove {', '.join(WORDS)}.", "notice"), ("Remove Ann.", "stop")])
+def test_items_that_the_prompt_lists_may_all_fail(prompt, level):
+    detector = StepDetector(prompt=prompt)
+    for word in WORDS[:30]:
+        detector.feed(tool("drop", "Error: no such user", user=word))
+    assert detector.standing.level == level
+
+
+def test_narration_between_rare_actions_gets_a_notice(play):
+    verdicts = play(lambda n: Step("I will now fix the parser.") if n % 3 else bash(f"touch {n}", ""))
+    assert {(verdict.level, verdict.signal) for verdict in verdicts} == {("notice", "narration")}
+
+
 def test_a_flag_shows_a_failure_that_its_words_do_not():
     detector = StepDetector()
-    assert [detector.feed(tool("move", "nope", True, to=n)) for n in range(12)][-1].level == "stop"
+    assert [detector.feed(tool("put", "nope", True, to=n)) for n in range(12)][-1].level == "stop"
 
 
 SAME = bash("ls", "app.py")
@@ -299,6 +380,7 @@ def test_the_words_of_the_model_stay_one_short_inert_line(play):
 def test_a_stop_follows_two_notices_in_any_mix_of_steps(seed):
     rng = random.Random(seed)
     agents = [agent for _, agent in STUCK.values()] + [*HEALTHY.values(), *WAITING.values(), *DOUBTFUL.values()]
+    agents += MAY_BE_MEANT.values()
     detector, notices = StepDetector(), 0
     for agent in rng.choices(agents, k=25):
         for step in map(agent, range(rng.randrange(20))):

@@ -6,16 +6,27 @@ from ..text import printable
 
 COMMAND_CHARS = 1000
 """Longer arguments carry a file or a program, and are compared as they are."""
+NAME_CHARS = 100
+"""A tool's name fits in this, and so does the start of a command that shows what kind of command it is."""
+ID_RESULT_CHARS = 128
+"""Twice the length of a SHA-256 hash."""
 END_LINES = 8
 """A long result states its time or duration within this many lines of its start or end."""
 
-_COMMAND = re.compile(r'"(?:command|cmd|code|script)"\s*:')
+_COMMAND = re.compile(r'"(?:command|cmd|code|script|plan)"\s*:')
+_OPENING_COMMENTS = re.compile(r'(?<=")(?:# (?:[^"\\]|\\[^n])*+\\n)++(?!")')
+_INPUT_TOOL = re.compile(
+    r"(?<![a-z])(?:computer|(?:hot)?keys?$|key(?:press|board)|press|scroll|click|swipe|tap|mouse|move$|walk|step|tick"
+    r"|advance|next|undo|roll)(?![a-z])"
+)
+_INPUT_COMMAND = re.compile(r'xdotool|pyautogui|send-keys|shell input |"action": ?"(?:key|press|scroll|move)')
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _CAPTION = re.compile(r'"(?:description|explanation|justification)"\s*:\s*"(?:[^"\\]|\\.)*+"')
 
 # The patterns for noise read lower-case bytes. Each begins with fixed characters, which lets the search skip quickly.
 _TIME_OR_HEX_ID = re.compile(
     rb"""[0-9a-f](?<![0-9a-z].)(?=[0-9a-f.:hmnsux\ \xe7])(?:
-        (?<=\d)(?: \d{3}-\d\d-\d\d[t\ ]\d\d:\d\d[\d:.,]*        # 2031-05-04T10:20:30.5
+        (?<=\d)(?: \d{3}-\d\d-\d\d[t\ ]\d\d[:_]\d\d[\d:_.,]*    # 2031-05-04T10:20:30.5
                  | \d?:\d\d(?::\d\d[\d.,]*|\b)                  # 10:20 and 10:20:30
                  | (?:\d*+[hm]\ ?\d)?[\d.]{0,20}+\ ?            # 1m3.5s, 20 ms, and seconds in Chinese
                    (?:[num]?s|secs?|(?:milli)?seconds?|\xe7\xa7\x92)(?![a-z])
@@ -26,9 +37,16 @@ _TIME_OR_HEX_ID = re.compile(
     re.VERBOSE,
 )
 _VALUE = rb"""["':=\ #]{0,4}[a-z_-]{0,24}+\d[\w.-]*"""
+_ID = re.compile(r"\b[0-9a-f]{7}[0-9a-f-]*+")
+_REQUEST_LABELS = ("request", "trace", "chunk", "call", "correlation")
 _LABELLED_NOISE = {
-    **{label: re.compile(label + rb"[ _-]?id" + _VALUE) for label in (b"request", b"trace", b"chunk", b"call")},
-    **{label: re.compile(label + _VALUE) for label in (b"req_", b"pid", b"attempt", b"/tmp/tmp")},
+    **{label: re.compile(label + rb"[ _-]?id" + _VALUE) for label in map(str.encode, _REQUEST_LABELS)},
+    **{
+        label: re.compile(label + _VALUE)
+        for label in (b"req_", b"pid", b"attempt", b"/tmp/tmp", b"/pytest-", b"with seed")
+    },
+    # Seconds or milliseconds since 1970.
+    **{label: re.compile(label + rb"""["':= ]{1,4}1\d{9}[\d.]*""") for label in (b'"ts', b"ated", b"_at")},
     **{
         label: re.compile(label + rb"""(?:stamp|_?ms|_s\w*)?["':= ]{1,4}\d[\d.]*""")
         for label in (b"time", b"duration", b"elapsed", b"took", b"latency")
@@ -37,10 +55,28 @@ _LABELLED_NOISE = {
 
 
 def request_key(name: str, arguments: str) -> int:
-    """Equal for two calls that ask the same. The caption that a model writes beside a command does not count."""
+    """Equal for two calls that ask the same. What a model writes beside a command or above it does not count."""
     if len(arguments) <= COMMAND_CHARS and _COMMAND.search(arguments):
-        arguments = _CAPTION.sub("", arguments)
+        arguments = _OPENING_COMMENTS.sub("", _CAPTION.sub("", arguments))
     return hash((name, arguments))
+
+
+def caption(arguments: str) -> str:
+    """What a model wrote beside a command or above it, to say what the command is for."""
+    return " ".join(_CAPTION.findall(arguments) + _OPENING_COMMENTS.findall(arguments))
+
+
+def is_input(name: str, arguments: str) -> bool:
+    """Whether a call is a key press, a scroll or a move in a game, which healthy work makes many times in a row."""
+    words = _WORD_START.sub("_", name[:NAME_CHARS]).lower()
+    return bool(_INPUT_TOOL.search(words) or _INPUT_COMMAND.search(arguments, 0, NAME_CHARS))
+
+
+def is_mostly_id(result: str) -> bool:
+    """Whether one hash or UUID makes up half of a result. Unless it names the request, it may be the very answer."""
+    if len(result) > ID_RESULT_CHARS or any(label in result.lower() for label in _REQUEST_LABELS):
+        return False
+    return any(2 * len(found) >= len(result) for found in _ID.findall(result))
 
 
 def split_result(result: str, max_chars: int) -> tuple[bytes, int]:

@@ -8,14 +8,17 @@ watch then stays with that verdict.
 from collections import deque
 from dataclasses import dataclass
 
-from .calls import describe, request_key
+from .calls import describe, is_input, request_key
 
 MAX_PERIOD = 12
 """The longest rotation that is looked for. It bounds the work for each call."""
 COPIES = 12
-"""This many rounds are a flood. Fewer may be meant, as when a key is pressed several times."""
+"""This many rounds are a flood. Fewer may be meant."""
 LONG_FLOOD_CALLS = 48
-"""A long rotation is a flood once it fills this many calls, since a reply may end before its twelfth round."""
+"""A long rotation is a flood once it fills this many calls, since a reply may end before its twelfth round.
+
+Key presses and the like get this many calls too: it takes twenty presses of one key to go twenty rows down.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class FloodWatch:
 
     def __init__(self) -> None:
         self._calls = 0
+        self._last_input = 0  # the number of the latest call that was a key press or the like
         self._keys: deque[int] = deque(maxlen=MAX_PERIOD)  # newest first
         self._lines: deque[str] = deque(maxlen=MAX_PERIOD)
         self._repeats = dict.fromkeys(range(1, MAX_PERIOD + 1), 0)
@@ -50,10 +54,13 @@ class FloodWatch:
         for period, earlier in enumerate(self._keys, 1):
             self._repeats[period] = self._repeats[period] + 1 if key == earlier else 0
         self._calls += 1
+        if is_input(name, arguments):
+            self._last_input = self._calls
         self._keys.appendleft(key)
         self._lines.append(describe(name, arguments))
         for period, repeats in self._repeats.items():
-            if period + repeats >= min(COPIES * period, LONG_FLOOD_CALLS):
+            has_input = self._last_input > max(self._calls - period, 0)
+            if period + repeats >= (LONG_FLOOD_CALLS if has_input else min(COPIES * period, LONG_FLOOD_CALLS)):
                 first, *others = list(self._lines)[-period:]
                 shown = ", ".join([first, *others[:1]]) + (", …" if len(others) > 1 else "")
                 self._flood = Flood(self._calls - repeats, period, 1 + repeats // period, shown)

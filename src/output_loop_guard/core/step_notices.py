@@ -34,7 +34,10 @@ ENGLISH = Wording(
             "Use the results that you already have, and take a different step. "
             "If you are waiting for a job, sleep between checks."
         ),
-        "failure": "Read the error, check the assumption behind the call, and try a different approach.",
+        "failure": (
+            "Read the error, check the assumption behind the call, and try a different approach. "
+            "If you are going through a list and expect these failures, do the rest of it in one step."
+        ),
         "paging": "Stop paging, and work with the pages that you have.",
         "narration": "Make the tool call now, in the required form, or give your final answer.",
     },
@@ -58,7 +61,10 @@ CHINESE = Wording(
     },
     advice={
         "repeat": "请利用已有的结果，换一个不同的步骤。如果是在等待任务，请在两次检查之间 sleep。",
-        "failure": "请仔细阅读错误信息，检查调用所依据的假设，然后换一种方法。",
+        "failure": (
+            "请仔细阅读错误信息，检查调用所依据的假设，然后换一种方法。"
+            "如果是在逐项处理且这些失败在意料之中，请在一步之内处理完其余各项。"
+        ),
         "paging": "请停止翻页，使用已经取得的内容。",
         "narration": "请立即按要求的格式调用工具，或者给出最终答案。",
     },

@@ -5,8 +5,10 @@ through these stages, never skipping one:
 
     QUIET -> NOTICED -> WARNED -> STOPPED
 
-Progress ends the streak. So does a step that plainly waits for a job; a very long wait gets one notice of its own.
+Progress ends the streak, though some of its narration counts towards the next one's notice. A step that plainly waits
+for a job ends it too; a very long wait gets one notice of its own.
 Only steps that are certainly useless lead to a stop, and a step that may be a wait sets their count back to zero.
+Such a step never gets the firmer notice either, since a model that obeyed it would give up on a healthy job.
 """
 
 from collections import deque
@@ -26,6 +28,11 @@ REMINDER_STEPS = 5
 """Where no stop is allowed, the firmer notice comes this often. At each step, it would fill the history."""
 DOUBTFUL_WEIGHT = 0.5
 """A step that may be healthy, such as reading a file a second time, counts this much towards a notice."""
+NARRATION_KEPT = 2 / 3
+"""The share of narration's weight that outlasts a step of progress. A model that mostly talks also acts now and then.
+
+One stock sentence after each step of real work stays below a notice, however long that goes on.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +59,16 @@ class Streak:
     patience: Patience
     steps: int = 0
     weight: float = 0
+    narration_weight: float = 0
     certain_steps: int = 0
     stage: Stage = Stage.QUIET
 
     def add(self, finding: Finding) -> bool:
         """Count a step, and return whether a verdict is due at it."""
         self.steps += 1
-        self.weight += 1 if finding.certain else DOUBTFUL_WEIGHT
+        weight = 1 if finding.certain else DOUBTFUL_WEIGHT
+        self.weight += weight
+        self.narration_weight += weight * (finding.signal == "narration")
         self.certain_steps = 0 if finding.may_wait else self.certain_steps + finding.certain
         patience = self.patience
         if self.stage >= Stage.WARNED:
@@ -66,9 +76,14 @@ class Streak:
             self.stage = Stage.STOPPED if due else Stage.WARNED
             return due
         needed = patience.notice if self.stage == Stage.QUIET else (patience.notice + patience.stop) // 2
-        due = self.weight >= needed
+        due = self.weight >= needed and not (finding.may_wait and self.stage == Stage.NOTICED)
         self.stage = Stage(self.stage + due)
         return due
+
+    def after_progress(self) -> "Streak":
+        """The streak that follows a step of progress. An agent that has had its notice starts with a clean slate."""
+        kept = self.narration_weight * NARRATION_KEPT if self.stage == Stage.QUIET else 0
+        return Streak(self.patience, weight=kept, narration_weight=kept)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,16 +104,18 @@ class Stuck:
 class StepDetector:
     """Watches the steps of one agent. Feed it each step once the results of the step's calls are in."""
 
-    def __init__(self, *, chinese: bool = False, may_stop: bool = True, patience: Patience = Patience()) -> None:
+    def __init__(
+        self, *, prompt: str = "", chinese: bool = False, may_stop: bool = True, patience: Patience = Patience()
+    ) -> None:
         """With `may_stop=False`, the firmer notice comes again every few steps in place of a stop."""
         self._wording = CHINESE if chinese else ENGLISH
         self._may_stop = may_stop
         self._patience = patience
-        self.reset()
+        self.reset(prompt)
 
-    def reset(self) -> None:
-        """Forget every step. Call this when a person writes a message."""
-        self._judge = ProgressJudge()
+    def reset(self, prompt: str = "") -> None:
+        """Forget every step. Call this when a person writes a message, which may list items that are bound to fail."""
+        self._judge = ProgressJudge(prompt)
         self._latest: deque[Step] = deque(maxlen=2)
         self._streak = Streak(self._patience)
         self._waited_steps = 0
@@ -122,7 +139,7 @@ class StepDetector:
         self._progressed = finding is None
         self._latest.append(step)
         if finding is None:
-            self._streak, self._waited_steps, self._standing = Streak(self._patience), 0, None
+            self._streak, self._waited_steps, self._standing = self._streak.after_progress(), 0, None
             return None
         if finding.signal == "waiting":
             return self._wait()

@@ -95,7 +95,8 @@ class Agent:
             self._failure = None
         # A goal's next round carries on the same work. Any other turn has a cause of its own, such as a schedule.
         if human_spoke or (is_new_turn and dsh.GOAL_SOURCE not in sources):
-            self._steps = StepDetector(chinese=self._transcript().is_chinese, may_stop=self._settings.steps == "stop")
+            transcript, may_stop = self._transcript(), self._settings.steps == "stop"
+            self._steps = StepDetector(prompt=transcript.prompt, chinese=transcript.is_chinese, may_stop=may_stop)
             stuck = None
         if dsh.REMINDER_SOURCE in sources:
             self._steps_since_reminder = 0
