@@ -15,8 +15,9 @@ from ..core.follow_up import Turn
 from ..core.part import Part, outputs
 from ..core.transcript import Aside, Entry, Human, ToolResult
 from .body import Body, Changes
-from .dialect import Choice, Closing, Fields, Reader, Writer, after_prefill, client_prefill
-from .jsonio import Json, arguments_text, count, objects, result_text, section, string, text_of
+from .chat_calls import LEGACY_CALL, CallNumbers, name_and_arguments
+from .dialect import Assembler, Choice, Closing, Fields, Reader, Writer, after_prefill, client_prefill
+from .jsonio import Json, objects, result_text, section, string, text_of
 from .openai_chunks import ChunkChoice, ChunkedDialect, ChunkReader, ChunkWriter, Delta, ending_in
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
@@ -45,6 +46,10 @@ class Chat(ChunkedDialect):
         self.unguardable = "audio output" if "audio" in (body.get("modalities") or ()) else ""
         self.reasoning_fields: set[str] = set()
         """Where this upstream puts reasoning, so that ours goes there too."""
+
+    @property
+    def has_tools(self) -> bool:
+        return super().has_tools or self.body.has_items("functions")
 
     @staticmethod
     def entries(message: Json) -> Iterator[Entry]:
@@ -89,8 +94,8 @@ class Chat(ChunkedDialect):
         choice = next(iter(objects(last.get("choices"))), {})
         old = section(choice.get("message"))
         thought, text = ("".join([p.text for p in parts if p.kind == kind]) for kind in ("reasoning", "text"))
-        calls = [_call(part) for part in parts if part.kind == "tool"]
-        ours = {*_REASONING_FIELDS, "tool_calls", "annotations"}
+        calls = _carrying([part for part in parts if part.kind == "tool"])
+        ours = {*_REASONING_FIELDS, "tool_calls", LEGACY_CALL, "annotations"}
         message = {key: value for key, value in old.items() if key not in ours}
         message |= {"role": "assistant", "content": text or (None if calls else "")}
         reasoning = self.reasoning_delta(thought) if thought else {}
@@ -98,7 +103,7 @@ class Chat(ChunkedDialect):
             reasoning["content"] += [{"type": "text", "text": text}] * bool(text)
         if sealed := _sealed_details(old.get("reasoning_details")):
             reasoning["reasoning_details"] = [*reasoning.get("reasoning_details", ()), *sealed]
-        message |= reasoning | ({"tool_calls": calls} if calls else {})
+        message |= reasoning | calls
         return self.reply_with(last, {"message": message}, closing)
 
     def reader(self, attempt: Attempt) -> Reader:
@@ -106,6 +111,10 @@ class Chat(ChunkedDialect):
 
     def writer(self, frames: Sequence[bytes], blocks: Sequence[Block]) -> Writer:
         return _Writer(self, frames, blocks)
+
+    def as_stream(self) -> tuple[Changes, Assembler] | None:
+        """llama.cpp repeats the client's prefill in a whole reply, and leaves it out of a stream."""
+        return None if self._prefill else super().as_stream()
 
     def reasoning_delta(self, thought: str) -> Json:
         forms = {
@@ -122,8 +131,9 @@ def _parts(message: Json) -> Iterator[Part]:
         signature = max((string(detail.get("signature")) for detail in details), key=len, default="")
         yield Part("reasoning", thought, signature=signature)
     yield from _content_parts(message.get("content"))
-    for call in objects(message.get("tool_calls")):
-        name, arguments = _name_and_arguments(call)
+    legacy = [{LEGACY_CALL: message[LEGACY_CALL]}] if message.get(LEGACY_CALL) else []
+    for call in objects(message.get("tool_calls")) or legacy:
+        name, arguments = name_and_arguments(call)
         yield Part("tool", arguments, name, string(call.get("id")), native=call)
 
 
@@ -147,10 +157,14 @@ def _sealed_details(details: object) -> list[Json]:
     return [detail for detail in objects(details) if "data" in detail]
 
 
-def _name_and_arguments(call: Json) -> tuple[str, str]:
-    inner = section(call.get("function") or call.get("custom")) or call
-    arguments = inner.get("arguments", inner.get("input"))
-    return string(inner.get("name")), "" if arguments is None else arguments_text(arguments)
+def _carrying(calls: Sequence[Part], first_index: int | None = None) -> Json:
+    """The fields of a message that hold `calls`. In a stream they are numbered from `first_index`."""
+    if calls and LEGACY_CALL in section(calls[-1].native):
+        return {LEGACY_CALL: {"name": calls[-1].name, "arguments": calls[-1].text}}
+    written = list(map(_call, calls))
+    if first_index is not None:
+        written = [{"index": index} | call for index, call in enumerate(written, first_index)]
+    return {"tool_calls": written} if written else {}
 
 
 def _call(part: Part) -> Json:
@@ -164,7 +178,8 @@ class _Reader(ChunkReader):
     def __init__(self, attempt: Attempt, reasoning_fields: set[str]) -> None:
         super().__init__(attempt)
         self._reasoning_fields = reasoning_fields
-        self._call_keys: dict[int | None, int] = {}
+        self._numbers = CallNumbers()
+        self._calls_left_behind = 0
 
     def read_choice(self, choice: ChunkChoice) -> None:
         if (delta := choice.delta) is None:
@@ -182,6 +197,8 @@ class _Reader(ChunkReader):
         if delta.tool_calls:
             for call in objects(delta.tool_calls):
                 self._read_call(call)
+        elif delta.function_call:
+            self._read_call({"index": 0, LEGACY_CALL: delta.function_call})
         if delta.executed_tools or delta.refusal or delta.images:
             attempt.has_side_effects |= bool(delta.executed_tools)
             others = {name: getattr(delta, name) for name in ("executed_tools", "refusal", "images")}
@@ -200,16 +217,22 @@ class _Reader(ChunkReader):
                 self._add_other({"reasoning_details": sealed})
 
     def _read_call(self, call: Json) -> None:
-        index, call_id = count(call.get("index")), string(call.get("id"))
-        name, arguments = _name_and_arguments(call)
-        block = self.attempt.blocks.get(self._call_keys.get(index))
-        # Some servers send no index, or the same for all, and an empty id too. A name then begins each call.
-        if block is None or (name and (call_id != block.call_id if call_id else arguments and block.is_finished_call)):
-            self._call_keys[index] = len(self.attempt.blocks)
-        block = self.attempt.add(self._call_keys[index], "tool", arguments)
+        call_id, (name, arguments) = string(call.get("id")), name_and_arguments(call)
+        number = self._numbers.of(call, name, arguments)
+        block = self.attempt.add(("call", number), "tool", arguments)
+        if arguments:
+            block.closed = False
+            if number > self._calls_left_behind:
+                self._close_calls_before(number)
         if name or call_id or len(call) > 2:
             block.name, block.call_id = name or block.name, call_id or block.call_id
             block.native = section(block.native) | {key: value for key, value in call.items() if value}
+
+    def _close_calls_before(self, number: int) -> None:
+        """Nothing marks the end of a call. One that has no JSON to show it has ended once a later one has arguments."""
+        for block in self.attempt.calls[self._calls_left_behind : number]:
+            block.closed = not block.size or "custom" in section(block.native)
+        self._calls_left_behind = number
 
     def _add_other(self, delta: Json) -> None:
         self.attempt.add(len(self.attempt.blocks), "other").native = delta
@@ -224,7 +247,7 @@ class _Writer(ChunkWriter):
     def write(self, part: Part) -> bytes:
         if part.kind == "tool":
             self._calls += 1
-            return self._chunk({"tool_calls": [{"index": self._calls - 1} | _call(part)]})
+            return self._chunk(_carrying([part], self._calls - 1))
         if part.kind == "other":
             return self._chunk(part.native)
         if not part.text:

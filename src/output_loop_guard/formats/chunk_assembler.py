@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 from . import frames
+from .chat_calls import CallNumbers, name_and_arguments
 from .jsonio import Json, objects, section
 
 PLAIN_FIELDS = frozenset(
@@ -22,14 +23,17 @@ class ChunkAssembler:
         self._reply: Json = {}
         self._choice: Json = {"index": 0, "finish_reason": None}
         self._message: Json = {"role": "assistant", "content": None}
-        self._calls: dict[object, Json] = {}
+        self._calls: dict[int, Json] = {}
+        self._numbers = CallNumbers()
 
     def add(self, frame: bytes) -> None:
         chunk = frames.payload(frame) or {}
         for choice in objects(chunk.pop("choices", None)):
             delta = section(choice.pop("delta", None))
             for call in objects(delta.pop("tool_calls", None)):
-                _merge(self._calls.setdefault(call.pop("index", None), {}), call)
+                number = self._numbers.of(call, *name_and_arguments(call))
+                call.pop("index", None)
+                _merge(self._calls.setdefault(number, {}), call)
             _merge(self._message, delta)
             _merge(self._choice, choice)
         _merge(self._reply, chunk)

@@ -180,6 +180,8 @@ def _sign_first_call(given: Json, first_call: Json | None) -> None:
 
 
 def _written(part: Part) -> Json:
+    if part.call_id and (call := section(part.native.get("functionCall"))):
+        return section(part.native) | {"functionCall": call | {"id": part.call_id}}
     if part.native:
         return section(part.native)
     return {"text": part.text} | ({"thought": True} if part.kind == "reasoning" else {})

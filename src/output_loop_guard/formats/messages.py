@@ -161,7 +161,7 @@ def _block(part: Part) -> Json:
     if part.kind == "text":
         return native | {"type": "text", "text": part.text}
     if part.kind == "tool":
-        return native | {"input": _input(part.text, native)}
+        return native | {"id": part.call_id, "input": _input(part.text, native)}
     return native or {"type": "thinking", "thinking": part.text, "signature": part.signature}
 
 
@@ -264,7 +264,7 @@ class _Writer(Writer):
     def write(self, part: Part) -> bytes:
         native = section(part.native)
         if part.kind == "tool":
-            start = self._begin("tool", native | {"input": {}})
+            start = self._begin("tool", native | {"id": part.call_id, "input": {}})
             return start + self._delta("input_json_delta", partial_json=part.text) + self._close()
         if part.kind == "other" or (part.kind == "reasoning" and native):
             return self._begin("other", native) + self._close()

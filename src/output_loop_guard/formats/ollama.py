@@ -131,7 +131,7 @@ class OllamaChat(_Ollama):
 
     @staticmethod
     def carrying(parts: Sequence[Part]) -> Json:
-        calls = [part.native for part in parts if part.kind == "tool"]
+        calls = [p.native | ({"id": p.call_id} if p.call_id else {}) for p in parts if p.kind == "tool"]
         return {"message": {"role": "assistant"} | _texts(parts, "content") | ({"tool_calls": calls} if calls else {})}
 
 

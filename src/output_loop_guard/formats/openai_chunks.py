@@ -68,9 +68,9 @@ class ChunkedDialect(Dialect):
 
 
 def ending_in(reply: Json, choice: Json) -> Ending:
-    """How a choice of a whole reply ended."""
-    reason = choice.get("finish_reason")
-    return _ending(reason) if reason or ChunkedDialect.usage(reply).output_tokens else "silent"
+    """How a choice of a whole reply ended. Ollama's silent stop has a null for its reason, and counts no tokens."""
+    reason = choice.get("finish_reason", "")
+    return "silent" if reason is None and not ChunkedDialect.usage(reply).output_tokens else _ending(reason)
 
 
 def _ending(reason: object) -> Ending:
@@ -97,6 +97,7 @@ class Delta(msgspec.Struct, gc=False):
     reasoning: Any = None
     reasoning_details: Any = None
     tool_calls: Any = None
+    function_call: Any = None
     executed_tools: Any = None
     refusal: Any = None
     images: Any = None
@@ -128,6 +129,8 @@ class ChunkReader(Reader):
         if chunk is None:
             if frames.data_of(frame) == b"[DONE]":  # some servers send no finish reason
                 self.attempt.end("done")
+            elif frame.startswith(b"error:"):  # older builds of llama.cpp name the field so
+                self.end_in_error(frames.payload(b"data:" + frame.removeprefix(b"error:")))
             return
         if chunk.usage:
             self.usage = ChunkedDialect.usage({"usage": chunk.usage})

@@ -95,6 +95,7 @@ def item_of(part: Part) -> Json:
         return native
     if part.kind == "tool":
         call = native | {"id": own_id(string(native.get("id")).partition("_")[0][:4] or "fc"), "status": "completed"}
+        call |= {"call_id": part.call_id} if part.call_id else {}
         streamed = STREAMED_CALLS.get(string(native.get("type")))
         return call | {streamed[0]: part.text} if streamed else call
     content = native.get("content") if text_in(native) == part.text else None  # which keeps its citations
