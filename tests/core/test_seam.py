@@ -32,6 +32,29 @@ def test_only_restated_text_is_dropped_however_it_arrives(seed, start, step):
         assert seam.insert + text[seam.drop :] == new
 
 
+@pytest.mark.parametrize(("apology", "changes"), [("", 1), ("Sorry about that.\n", 6)])
+def test_a_restart_with_a_few_other_words_does_not_double_the_answer(apology, changes):
+    healthy = prose(1500) + "\n"
+    words = healthy.split(" ")
+    for number in range(1, changes + 1):
+        words[30 * number] = "otherwise"
+    assert added(joint(healthy), apology + " ".join(words) + "The end.") == "The end."
+
+
+def test_a_second_table_with_other_values_is_no_restart():
+    first, second = (
+        "".join(f"| Region number {n:2} | {n * factor:5} |\n" for n in range(1, 20)) for factor in (7, 131)
+    )
+    assert added(joint(first), second) == second
+
+
+@pytest.mark.parametrize(
+    ("healthy", "again", "new"), [("Sure!\n", "Sure!\nNext.", "Next."), ("I ", "It is.", "It is.")]
+)
+def test_a_short_opening_is_not_doubled(healthy, again, new):
+    assert added(joint(healthy), again) == new
+
+
 @pytest.mark.parametrize("lead", ["", "And the second file:\n\n"])
 def test_a_second_file_keeps_its_imports(lead):
     second = lead + IMPORTS + "def second():\n    return 2\n```\n"
@@ -83,7 +106,9 @@ def test_what_opens_as_json(text, expected):
     ("before", "rest"),
     [
         ("Here:\n", '[\n  {"a": 1},\n'),
-        ("Here:\n", '```json\n{"a": "so far '),
+        ("Here:\n", '```jsonc\n{ // a comment\n"a": "so far '),
+        ("Here:\n", '<answer>{"a": [1, 1, '),
+        ("Here:\n", "[1e-3, 1, 1, "),
         ('{"a": 1}\n{"a": 2}\n', None),
         ('```python\nrows = [\n{"a": 1},\n', None),
         ('```json\n{"a": 1}\n```\nAnd so on.\n', None),

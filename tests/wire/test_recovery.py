@@ -7,7 +7,7 @@ from clients import ask
 from samples import BLOCK, OPENING, prose
 from scenarios import FINDINGS, LAST_FINDING, TEXT_LOOP, says
 from scripts import ANSWER, LOOPS, call, history
-from wire_support import HOSTS, chat_chunk, chat_stream, connect, events, pieces, run, streamed
+from wire_support import HOSTS, chat_chunk, chat_reply, chat_stream, connect, events, pieces, run, streamed, whole
 
 from output_loop_guard import Detector
 from output_loop_guard.hosts import journal
@@ -108,6 +108,42 @@ def test_a_model_that_rewrites_a_long_answer_gets_the_tokens_for_it(dialect, str
     assert (answer.text, answer.stop) == (text, "done")
 
 
+@dialects
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_finite_answer_that_fits_the_limit_is_not_lost_to_the_retrys_smaller_one(dialect, in_a_file):
+    thought, text = prose(3000, 1), prose(1500) + "\n" + BLOCK * 100 + prose(3000, 2)
+    reply = says(Reasoning(thought), call("write", text=text) if in_a_file else text, obeys_limit=True)
+    answer, _ = run([reply], dialect, max_tokens=len(thought + text) // 4 + 200)
+    assert (answer.calls[0][1]["text"] if in_a_file else answer.text, answer.stop != "limit") == (text, True)
+
+
+@dialects
+def test_a_whole_reply_keeps_what_follows_repetition_that_has_ended(dialect):
+    text = BLOCK * 100 + prose(3000)
+    answer, requests = run([says(Reasoning(BLOCK * 40), text, truncated=True)], dialect, stream=False)
+    assert (answer.text, answer.stop, len(requests)) == (text, "limit", 1)
+
+
+@modes
+def test_kept_and_new_calls_never_share_an_id(stream):
+    def numbered(*arguments, finish):
+        function = lambda text: {"name": "f", "arguments": text}  # noqa: E731
+        calls = [
+            {"index": n, "id": f"c{n}", "type": "function", "function": function(a)} for n, a in enumerate(arguments)
+        ]
+        streamed_calls = [{"tool_calls": [each]} for each in calls]
+        return (
+            chat_stream(streamed_calls, finish) if stream else whole(chat_reply({"tool_calls": calls}, finish=finish))
+        )
+
+    script = [
+        numbered('{"a": 1}', '{"b": "' + "so far " * 999, finish="length"),
+        numbered('{"b": 2}', finish="tool_calls"),
+    ]
+    calls = run(script, "chat", stream=stream)[0].message.choices[0].message.tool_calls
+    assert len({each.id for each in calls}) == 2
+
+
 @modes
 def test_logprobs_are_left_out_after_a_cut(stream):
     def reply(text, finish):
@@ -171,8 +207,8 @@ def test_a_call_released_by_the_cap_ends_in_an_error(dialect):
 
 @dialects
 def test_half_a_call_is_not_released_after_a_cut(dialect):
-    half = Reply(call("read", path="a"), call("write", content=prose(900)), obeys_limit=True)
-    answer, _ = run([Reply(Reasoning(OPENING, loop=BLOCK), obeys_limit=True), half], dialect, max_tokens=300)
+    half = Reply(call("read", path="a"), call("write", content=prose(1900)), obeys_limit=True)
+    answer, _ = run([Reply(Reasoning(OPENING, loop=BLOCK), obeys_limit=True), half], dialect, max_tokens=400)
     assert (answer.calls, answer.stop) == ([("read", {"path": "a"})], "limit")
 
 
@@ -220,6 +256,26 @@ def test_json_after_a_preamble_is_never_spliced(dialect, fence):
     assert run(script, dialect, stream=False)[0].text == OPENING + document
     error, requests = run(script, dialect)  # a stream has shown part of the document
     assert ("Output loop" in str(error), len(requests)) == (True, 1)
+
+
+@dialects
+@pytest.mark.parametrize("before", [OPENING + "```json\n", "Hm.</think>\n"])
+def test_json_that_was_asked_for_waits_wherever_it_begins(dialect, before):
+    fenced = "```" in before
+    again = '```json\n[{"id": 1}]\n```' if fenced else 'Simple.</think>[{"id": 1}]'
+    answer, _ = run(
+        [Reply(Text(before + "[\n", loop='  {"id": 1},\n')), says(again)], dialect, prompt="Answer in JSON."
+    )
+    assert answer.text == before + '[{"id": 1}]' + "\n```" * fenced
+
+
+@modes
+@pytest.mark.parametrize("opening", ['```json\n{"a": 1}\n```\n\n', "[1, 2, 3] is the list. "])
+def test_prose_after_finished_json_is_kept_and_not_held(stream, opening):
+    healthy = opening + prose(1500) + "\n"
+    answer, _ = run([Reply(Text(healthy, loop=BLOCK)), ANSWER], "chat", stream=stream)
+    assert answer.text == healthy + BLOCK * answer.text.count(LINE) + "All done."
+    assert not stream or answer.raw.count(b"data:") > 300, "the frames before the loop pass as they came"
 
 
 @dialects

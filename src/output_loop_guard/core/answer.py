@@ -18,6 +18,8 @@ from .seam import Joint, Seam, find_seam, unmistakable_end
 
 RETRY_LAG_CHARS = 600
 """A retry's text is passed on this far behind what is safe. It is likely to loop too, and then shows none of that."""
+_INSISTED_CHARS = 1000
+"""A retry that has this much of the repeats again is taken to mean them."""
 _SAME_THOUGHT_CHARS = 80
 """Reasoning that opens with this much of the earlier reasoning is that reasoning, written again."""
 
@@ -63,6 +65,17 @@ class Answer:
         text = block.text[block.judged_from : finding.keep]
         goes_on = block.kind == "text" and text.strip() and self.text.rstrip().endswith(text.strip())
         return Finding(block, replace(loop, start=0, keep=0)) if goes_on else finding
+
+    def tokens_spent_again(self, attempt: Attempt) -> int:
+        """If a retry has written the repeats again, an estimate of what it spent on output that is not delivered."""
+        blocks = attempt.blocks.values()
+        first_text = next((block for block in blocks if block.kind == "text" and block.size), None)
+        repeats = self.joint.written[self.joint.seen :][-_INSISTED_CHARS:]
+        if not (first_text and repeats and repeats in first_text.text):
+            return 0
+        self._find_seam(first_text, ends=True, was_cut=False)
+        left_out = (block.text for block in blocks if block.kind == "reasoning" and not self.keeps_reasoning)
+        return self.restated_tokens + sum(map(estimate_tokens, left_out))
 
     def take(self) -> list[Part]:
         parts, self._ready = self._ready, []
@@ -156,11 +169,14 @@ class Answer:
     def _keep_calls(self, calls: list[Block]) -> None:
         """A call that the model makes again, although it was kept, must not run twice."""
         kept = Counter(request_key(call.name, call.text) for call in self.calls)
+        kept_ids = {call.call_id for call in self.calls}
         for call in calls:
             if kept and kept[key := request_key(call.name, call.text)] > 0:
                 kept[key] -= 1
                 self.trimmed_tokens += estimate_tokens(call.text)
             else:
+                if call.call_id and call.call_id in kept_ids:  # some servers number the calls of each reply from 0
+                    call.call_id += f"_{len(self.calls)}"
                 self.calls.append(call)
 
     def _remember_reasoning(self, finding: Finding | None, lengths: Mapping[Block, int]) -> None:

@@ -12,6 +12,8 @@ from .part import Ending, Kind, Part
 from .trip import loop_of_steps
 
 REASONING_CAP = "reasoning-cap"
+SHORT_LIMIT = "short-limit"
+"""No loop, but a retry that ran out of the tokens which the guard had left it."""
 _EQUAL_TOKENS = re.compile(r"(.{1,32}?)\1{24,}", re.DOTALL)
 """Ollama stops without a word after about 30 equal tokens. This is matched against the text's end, reversed."""
 _EQUAL_TOKENS_CHARS = 4000
@@ -79,6 +81,8 @@ class Attempt:
         if block and ending != "error" and not self.finding:
             loop = block.finish(truncated=ending == "limit")
             loop = loop or (_equal_tokens(block) if ending == "silent" else None)
+            if not loop and ending == "limit" and self._watch.has_short_limit:
+                loop = _cut_at(SHORT_LIMIT, block, block.size - block.judged_from)
             self.finding = Finding(block, loop) if loop else None
 
     def overlook(self, finding: Finding) -> None:
@@ -88,7 +92,7 @@ class Attempt:
             self._floods = None
         elif finding.loop.signal == REASONING_CAP:
             self._reasoning_cap = sys.maxsize
-        else:
+        elif finding.loop.signal != SHORT_LIMIT:
             finding.block.stop_judging()
 
     def _move_to(self, key: Hashable, kind: Kind) -> Block:
@@ -119,19 +123,23 @@ class Attempt:
         cap = self._reasoning_cap
         if block.channel != "reasoning" or block.size - block.judged_from <= cap:
             return None
-        thought = block.text[block.judged_from :]
-        keep = boundary_before(thought, cap)
-        loop = Loop(
-            signal=REASONING_CAP,
-            channel="reasoning",
-            start=keep,
-            keep=keep,
-            seen_at=cap,
-            period=None,
-            copies=None,
-            excerpt=thought[max(cap - 120, 0) : cap],
-        )
-        return Finding(block, loop)
+        return Finding(block, _cut_at(REASONING_CAP, block, cap))
+
+
+def _cut_at(signal: str, block: Block, offset: int) -> Loop:
+    """A `Loop` for text that does not repeat, but must end by `offset`."""
+    text = block.text[block.judged_from :]
+    keep = boundary_before(text, offset)
+    return Loop(
+        signal=signal,
+        channel=block.channel,
+        start=keep,
+        keep=keep,
+        seen_at=offset,
+        period=None,
+        copies=None,
+        excerpt=text[max(offset - 120, 0) : offset],
+    )
 
 
 def _equal_tokens(block: Block) -> Loop | None:

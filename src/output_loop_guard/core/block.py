@@ -15,7 +15,7 @@ from ..detect import Channel, Detector, Loop
 from ..settings import Settings
 from ..text import is_json
 from . import think
-from .documents import OPENING_CHARS, opens_as_json
+from .documents import LOOK_BACK_CHARS, OPENING_CHARS, announced_json, has_moved_on, opens_as_json
 from .part import Kind, Part
 from .recovery import PATIENT_CHARS
 from .transcript import Transcript
@@ -31,6 +31,8 @@ class Watch:
     judges_reasoning: bool
     constrained: bool
     """The request demands a format, so all visible text is one document."""
+    has_short_limit: bool = False
+    """The attempt's token limit is lower than the client's, because earlier attempts have used some of it."""
 
     def detector(self, channel: Channel, *, patient: bool) -> Detector | None:
         if channel == "reasoning" and not self.judges_reasoning:
@@ -67,10 +69,12 @@ class Block:
         self.judged_from = 0
         """Where the detector's text begins. A loop's offsets count from here."""
         self.document_from: int | None = None
-        """Where the text begins that is only valid whole, if there is such."""
+        """Where the JSON begins that is being written. It is only valid whole, so it waits until it has ended."""
+        self.constrained = watch.constrained and kind == "text"
         self.patient = False
         self._watch = watch
         self._pieces: list[str] = []
+        self._next_document_check = 0
         self._unfed = ""  # text that waits for its phase to be known
         self._detector: Detector | None = None
         self._phase = _Phase.OPENING if kind == "text" else _Phase.BODY
@@ -99,12 +103,14 @@ class Block:
         if self.kind == "tool":
             return -1
         if self.document_from is not None:
-            return self.document_from
+            return min(self.document_from, max(self._detector_safe, self.judged_from))
         if self._phase is _Phase.OPENING and self.cleared < self.size:
             return self.size - len(self._unfed.lstrip())
-        if self._detector and self.judged_from + self._detector.safe < self.size - len(self._unfed):
-            return max(self.judged_from + self._detector.safe, self.cleared)
-        return self.size
+        return self._detector_safe if self._detector_safe < self.size - len(self._unfed) else self.size
+
+    @property
+    def _detector_safe(self) -> int:
+        return max(self.judged_from + self._detector.safe, self.cleared) if self._detector else self.size
 
     @property
     def is_finished_call(self) -> bool:
@@ -123,6 +129,8 @@ class Block:
         if self._phase is not _BODY:
             self._unfed += text
             return self._advance(ended=False)
+        if (self.document_from is not None or "{" in text or "[" in text) and self.kind == "text":
+            self._follow_json(len(text))
         return self._detector.feed(text) if self._detector else None
 
     def finish(self, *, truncated: bool) -> Loop | None:
@@ -143,6 +151,22 @@ class Block:
         if not intact:
             return Part(self.kind, text, last=last)
         return Part(self.kind, text, self.name, self.call_id, self.signature, self.native, last)
+
+    def _follow_json(self, new_chars: int) -> None:
+        """Notice where JSON that was asked for begins in the middle of an answer, and where JSON gives way to prose."""
+        if self.document_from is None:
+            recent_from = max(self.size - new_chars - LOOK_BACK_CHARS, self.judged_from)
+            start = announced_json(self.slice(recent_from, self.size))
+            if (
+                start is not None
+                and recent_from + start >= self.size - new_chars
+                and self._watch.transcript.asks_for_json
+            ):
+                self.document_from, self._next_document_check = recent_from + start, 0
+        elif self.size >= self._next_document_check and not self.constrained:
+            self._next_document_check = self.size + (self.size - self.document_from) // 8  # linear in all
+            if has_moved_on(self.slice(self.document_from, max(self._detector_safe, self.document_from))):
+                self.document_from = None
 
     def _judge(self, channel: Channel, start: int) -> None:
         self.channel, self.judged_from, self.patient = channel, start, channel in self._watch.patient

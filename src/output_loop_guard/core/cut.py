@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from .attempt import Attempt, Finding
 from .block import Block
-from .documents import unfinished_json
+from .documents import has_moved_on, unfinished_json
 from .follow_up import FollowUp
 from .trip import Trip
 
@@ -59,7 +59,7 @@ def kept_lengths(attempt: Attempt, finding: Finding) -> dict[Block, int]:
         if block.kind == "tool":
             if block is looped or not block.is_finished_call:
                 lengths[block] = DROPPED
-        elif block.document_from is not None:
+        elif block.constrained and block.document_from is not None:
             lengths[block] = block.document_from or DROPPED
         elif block is looped:
             lengths[block] = _end_of_healthy_text(finding)
@@ -70,6 +70,8 @@ def kept_lengths(attempt: Attempt, finding: Finding) -> dict[Block, int]:
 
 def _end_of_healthy_text(finding: Finding) -> int:
     block, keep, period = finding.block, finding.keep, finding.loop.period
+    if (start := block.document_from) is not None and start < keep and not has_moved_on(block.text[start:keep]):
+        return start
     if block.channel == "text" and (start := unfinished_json(block.text[block.judged_from : keep])) is not None:
         return block.judged_from + start
     if block.sent <= keep:

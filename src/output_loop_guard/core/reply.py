@@ -17,7 +17,7 @@ from ..detect import CHANNELS
 from ..text import estimate_tokens
 from . import notices, think
 from .answer import Answer
-from .attempt import REASONING_CAP, Attempt, Finding
+from .attempt import REASONING_CAP, SHORT_LIMIT, Attempt, Finding
 from .block import Block, Watch
 from .cut import DROPPED, Cut, Outcome, kept_lengths
 from .follow_up import FollowUp
@@ -72,6 +72,8 @@ class Reply:
         self._was_told = False  # the attempt under way answers a conversation that the client does not have
         self._thinks = False
         self._restarts = False
+        self._spare_tokens = 0  # what the last attempt spent on output that is not delivered
+        self._ran_short = False
         self.attempt = self._new_attempt()
 
     @property
@@ -93,12 +95,15 @@ class Reply:
         """The token limit for a retry, so that the whole reply keeps within the client's."""
         limit = self._rules.max_tokens
         # A model that wrote its answer again from the top will do so again, and that part is not delivered twice.
-        return limit if limit is None or self._restarts else limit - self.answer.kept_tokens
+        return (
+            limit
+            if limit is None or self._restarts
+            else min(limit, limit - self.answer.kept_tokens + self._spare_tokens)
+        )
 
     def arrived_whole(self, parts: list[Part], *, ended_by_itself: bool) -> None:
-        """Add a reply that was not streamed. If it ended by itself, its repetition was finite and is paid for."""
-        if ended_by_itself:
-            self.attempt = self._new_attempt(finite=True)
+        """Add a reply that was not streamed. It is paid for, so repetition that has ended gets all patience."""
+        self.attempt = self._new_attempt(patient=True, judges_reasoning=not ended_by_itself)
         for part in parts:
             self.attempt.add_whole(part)
 
@@ -109,7 +114,11 @@ class Reply:
             finding = self.answer.without_second_copy(finding)
             lengths = kept_lengths(attempt, finding)
             outcome = self._best_outcome(finding, lengths)
-            if finding.block.kind == "reasoning" and self.signed:
+            if finding.loop.signal == SHORT_LIMIT:
+                if self._deserves_more_tokens(lengths, outcome):
+                    return self._cut(finding, lengths, Outcome.CONTINUE)
+                attempt.overlook(finding)
+            elif finding.block.kind == "reasoning" and self.signed:
                 attempt.overlook(finding)
             elif self._recovery.settings.dry_run or self._is_better_left(finding, outcome):
                 self._record(finding, "observe")
@@ -155,16 +164,17 @@ class Reply:
         if self._was_told and not self._rules.stores_notices and self.signed:
             self.answer.keeps_reasoning = False
 
-    def _new_attempt(self, *, finite: bool = False) -> Attempt:
+    def _new_attempt(self, *, patient: bool = False, judges_reasoning: bool = True) -> Attempt:
         settings = self._recovery.settings
         known_signed = settings.thinking == "signed" or (settings.thinking == "auto" and self._rules.signed)
         return Attempt(
             Watch(
                 settings=settings,
                 transcript=self._transcript,
-                patient=frozenset(CHANNELS if finite else filter(self._recovery.is_patient, CHANNELS)),
-                judges_reasoning=not (finite or known_signed),
+                patient=frozenset(CHANNELS if patient else filter(self._recovery.is_patient, CHANNELS)),
+                judges_reasoning=judges_reasoning and not known_signed,
                 constrained=self._rules.constrained,
+                has_short_limit=self._was_told and not self._ran_short and self.tokens_left != self._rules.max_tokens,
             )
         )
 
@@ -181,7 +191,7 @@ class Reply:
         bound_to_request = has_reasoning and not (rules.stores_notices or self._was_told) and self.signed
         if not (spoiled or attempt.has_side_effects or rules.retry == "never"):
             if rules.retry == "continue" and not bound_to_request:
-                if self._leaves_room(lengths):
+                if finding.loop.signal == SHORT_LIMIT or self._leaves_room(lengths):
                     return Outcome.CONTINUE
             elif all(block.sent < 0 or (block.kind, block.sent) == ("text", 0) for block in lengths):
                 return Outcome.RESTART
@@ -193,13 +203,23 @@ class Reply:
         kept = sum(estimate_tokens(block.text[: max(length, 0)]) for block, length in lengths.items())
         return estimate_tokens("".join([block.text for block in lengths])) - kept >= MIN_RETRY_TOKENS
 
+    def _deserves_more_tokens(self, lengths: Mapping[Block, int], outcome: Outcome) -> bool:
+        """Whether a retry ran out only because it wrote things again. Unguarded, its answer might have fitted."""
+        if outcome is not Outcome.CONTINUE:
+            return False
+        self._spare_tokens = self.answer.tokens_spent_again(self.attempt)
+        only_valid_whole = (block for block in lengths if block.kind == "tool" or block.document_from is not None)
+        self._restarts = any(lengths[block] < block.size for block in only_valid_whole)
+        self._ran_short = self._restarts or self._spare_tokens >= MIN_RETRY_TOKENS
+        return self._ran_short
+
     def _is_better_left(self, finding: Finding, outcome: Outcome) -> bool:
         """A cap is of use only if the model can be told, and a stored reply that has ended cannot be improved."""
         if finding.loop.signal == REASONING_CAP:
             return outcome is not Outcome.CONTINUE
         return outcome is Outcome.TRUNCATE and not self._rules.editable
 
-    def _record(self, finding: Finding, action: Literal["observe", "stop"]) -> Trip:
+    def _record(self, finding: Finding, action: Literal["observe", "retry", "stop"]) -> Trip:
         """Record a trip that costs nothing from the budget."""
         trip = Trip(
             id=self.id, action=action, attempt=self.attempts, loop=finding.loop, description=self._describe(finding)
@@ -212,14 +232,16 @@ class Reply:
             return f"the model made the same calls {finding.flood.copies} times: {finding.flood.repeated} (call-flood)"
         if finding.loop.signal == REASONING_CAP:
             return f"the model reasoned past max_reasoning_chars, {finding.loop.seen_at} ({REASONING_CAP})"
+        if finding.loop.signal == SHORT_LIMIT:
+            return f"the retry spent part of its token limit on writing earlier output again ({SHORT_LIMIT})"
         return finding.loop.describe()
 
     def _cut(self, finding: Finding, lengths: Mapping[Block, int], outcome: Outcome) -> Cut:
         attempt, answer = self.attempt, self.answer
         attempt.finding, self.state = None, State.CUT
         self._thinks |= any(block.kind == "reasoning" or think.thought_start(block.text) for block in lengths)
-        if outcome is Outcome.DELIVER:
-            trip = self._record(finding, "stop")
+        if outcome is Outcome.DELIVER or finding.loop.signal == SHORT_LIMIT:
+            trip = self._record(finding, "stop" if finding.flood else "retry")
         else:
             can_retry = outcome in (Outcome.CONTINUE, Outcome.RESTART)
             trip = self._recovery.charge(
@@ -237,7 +259,7 @@ class Reply:
         answer.cut(attempt, finding, lengths)
         written = sum(estimate_tokens(block.text) for block in lengths)
         self.extra_tokens += max(written - (answer.kept_tokens - kept_before), 0)
-        self._restarts = 2 * answer.restated_tokens > estimate_tokens(text_before)
+        self._restarts |= 2 * answer.restated_tokens > estimate_tokens(text_before)
         if finding.flood and outcome is Outcome.DELIVER:
             if not self._rules.constrained:
                 answer.add(Part("text", "\n\n" * bool(answer.text) + notices.flood(len(answer.calls))))
@@ -250,9 +272,7 @@ class Reply:
         calls = [notices.finished_call(call.name, call.text) for call in answer.calls]
         if looped.kind == "tool" and not finding.flood:
             calls.append(notices.unfinished_call(looped.name, looped.text[: finding.keep]))
-        lost_document = looped.channel == "text" and (
-            looped.document_from is not None or lengths[looped] < finding.keep
-        )
+        lost_document = looped.channel == "text" and (looped.constrained or lengths[looped] < finding.keep)
         has_answer = bool(think.split_think(text)[1].strip())
         case: notices.Case
         if looped.kind == "tool":

@@ -8,7 +8,7 @@ like earlier text, such as a second table's header, must not be lost.
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..detect import boundary_before
 from . import think
@@ -23,6 +23,9 @@ MIN_RESTART_CHARS = 60
 """After a preamble that is no known chatter, a shorter match with the answer's opening may be a second section."""
 MIN_PARTIAL_RESTART_CHARS = 400
 """A restart that goes its own way before the cut must have followed this much, and half of the healthy text."""
+CHANGED_SHARE, CHANGED_SHARE_AFTER_APOLOGY = 0.03, 0.2
+"""How much of the healthy text a restart may reword. With no apology, a text that differs more may be a new section."""
+_MAX_CHANGE_CHARS = 80
 _MAX_PLACES_TRIED = 50
 _MAX_STEPS_BACK = 64
 
@@ -112,16 +115,17 @@ def _join(joint: Joint, text: str, *, ended: bool, prefilled: bool) -> Seam | No
     fence_line = FENCE_LINE.search(text, 0, LEAD_CHARS) if open_fence(seen) else None
     places = dict.fromkeys(_alignments(joint, text, lead, fence_line.end() if fence_line else 0))
     matches = [_Match.of(joint, text, *place) for place in places]
+    matches += [match.past_small_changes(ended=ended) for match in matches if match.restarts]
     resumed = max((match for match in matches if match.resumes), key=lambda match: match.length)
     if resumed.length >= MIN_MATCH_CHARS and resumed.complete:
         # The model has written all the repeats again. Only a restart from the very top can explain more of that.
-        matches = [match for match in matches if match.restarts and match.text_at < resumed.text_at]
+        matches = [match for match in matches if match.restart_at is not None and match.restart_at < resumed.text_at]
     if not ended and any(match.undecided for match in matches):
         return None
-    restated = max(filter(_Match.is_restated, matches), key=lambda match: match.length, default=None)
+    restated = max(filter(_Match.is_restated, matches), key=lambda match: match.explained, default=None)
     # One more copy followed by new text is the last copy restated. More than that is the repetition resumed.
     several_copies = resumed.length >= 2 * (joint.told - joint.start)
-    if restated and not (several_copies and resumed.length >= restated.length):
+    if restated and not (several_copies and resumed.length >= restated.explained):
         return restated.seam()
     if resumed.length >= MIN_MATCH_CHARS:
         return resumed.seam()
@@ -154,39 +158,79 @@ class _Match:
     written_at: int
     text_at: int
     length: int
+    restart_at: int | None
+    """Where the continuation began the answer again from the top, if this match is part of that."""
+    waits: bool = False
+    """It takes more text to tell whether the two come together again."""
 
     @classmethod
-    def of(cls, joint: Joint, text: str, written_at: int, text_at: int) -> "_Match":
-        return cls(joint, text, written_at, text_at, _common_length(joint.written, written_at, text[text_at:]))
+    def of(cls, joint: Joint, text: str, written_at: int, text_at: int, restart_at: int | None = None) -> "_Match":
+        if written_at < joint.told and not joint.written[:written_at].strip():
+            restart_at = text_at
+        return cls(
+            joint, text, written_at, text_at, _common_length(joint.written, written_at, text[text_at:]), restart_at
+        )
+
+    @property
+    def end(self) -> int:
+        return self.written_at + self.length
+
+    @property
+    def explained(self) -> int:
+        """How much of the continuation is earlier text, by this account."""
+        return self.text_at + self.length - (self.text_at if self.restart_at is None else self.restart_at)
 
     @property
     def resumes(self) -> bool:
-        return self.written_at >= self.joint.told
+        return self.written_at >= self.joint.told and not self.restarts
 
     @property
     def restarts(self) -> bool:
-        return not self.resumes and not self.joint.written[: self.written_at].strip()
+        return self.restart_at is not None
 
     @property
     def complete(self) -> bool:
-        return self.written_at + self.length == len(self.joint.written)
+        return self.end == len(self.joint.written)
 
     @property
     def undecided(self) -> bool:
-        return self.text_at + self.length == len(self.text) and not self.complete
+        return self.waits or (self.text_at + self.length == len(self.text) and not self.complete)
+
+    def past_small_changes(self, *, ended: bool) -> "_Match":
+        """The last stretch of a restart in which the model has changed a word here and there."""
+        written, text, match = self.joint.written, self.text, self
+        share = CHANGED_SHARE_AFTER_APOLOGY if chatter_length(text, amid_answer=True) else CHANGED_SHARE
+        changeable = share * self.joint.start if self.length >= MIN_MATCH_CHARS else 0
+        while changeable > 0 and match.end < self.joint.start:
+            at = match.text_at + match.length
+            if len(text) < at + 2 * _MAX_CHANGE_CHARS and not ended:
+                return replace(match, waits=True)
+            anchors = (
+                written[start : start + 2 * MIN_MATCH_CHARS]
+                for start in range(match.end, match.end + _MAX_CHANGE_CHARS)
+            )
+            places = (text.find(anchor, at, at + 2 * _MAX_CHANGE_CHARS) for anchor in anchors)
+            skipped, found = next(((n, place) for n, place in enumerate(places) if place >= 0), (0, -1))
+            changeable -= max(skipped, found - at)
+            if found < 0 or changeable < 0:
+                break
+            match = _Match.of(self.joint, text, match.end + skipped, found, self.restart_at)
+        return match
 
     def is_restated(self) -> bool:
-        joint, end = self.joint, self.written_at + self.length
-        if self.resumes or self.length < MIN_MATCH_CHARS:
+        joint, rest = self.joint, self.text[self.text_at + self.length :]
+        reaches_the_cut = self.end >= len(joint.written[: joint.told].rstrip())
+        if self.resumes or not self.length:
             return False
-        if end >= len(joint.written[: joint.told].rstrip()) or not self.text[self.text_at + self.length :].strip():
+        if self.length >= MIN_MATCH_CHARS and (reaches_the_cut or not rest.strip()):
             return True
-        if not self.restarts:
+        if self.restart_at is None:
             return False
-        has_preamble = self.text[chatter_length(self.text, amid_answer=True) : self.text_at].strip()
-        if end >= len(joint.written[: joint.start].rstrip()) > 0:
-            return not has_preamble or self.length >= MIN_RESTART_CHARS
-        return self.length >= max(MIN_PARTIAL_RESTART_CHARS, joint.start // 2)
+        healthy = len(joint.written[: joint.start].rstrip())
+        if 0 < healthy <= self.end and not (self.end == healthy and rest[:1].isalnum() and self.end < MIN_MATCH_CHARS):
+            has_preamble = self.text[chatter_length(self.text, amid_answer=True) : self.restart_at].strip()
+            return not has_preamble or self.end >= MIN_RESTART_CHARS
+        return self.end >= max(MIN_PARTIAL_RESTART_CHARS, joint.start // 2)
 
     def seam(self) -> Seam:
         """Drop what the user has. If the match ends short of that, drop its whole lines and sentences."""
@@ -197,7 +241,7 @@ class _Match:
         if self.length >= user_has:
             return Seam(self.text_at + user_has)
         end = self.text_at + self.length
-        if not text[end:].strip() or not joint.written[self.written_at + self.length : joint.seen].strip():
+        if not text[end:].strip() or not joint.written[self.end : joint.seen].strip():
             drop = end
         else:
             drop = max(self.text_at, *(_end_of_last(text, mark, end) for mark in ("\n", ". ", "! ", "? ", "。")))

@@ -8,11 +8,10 @@ Claude's name, and at most a short id for a signature.
 from collections.abc import Iterable
 from itertools import islice
 
-from .transcript import Output, Transcript
+from .transcript import MAX_ENTRIES_SEARCHED, Output, Transcript
 
 MIN_SIGNATURE_CHARS = 100
 """A real signature is hundreds of characters of base64. DeepSeek's is a UUID."""
-_ENTRIES_SEARCHED = 200
 
 
 def is_signed(model: str, signatures: Iterable[str]) -> bool:
@@ -23,6 +22,6 @@ def is_signed(model: str, signatures: Iterable[str]) -> bool:
 
 def earlier_signatures(transcript: Transcript) -> list[str]:
     """The signature on the model's latest reasoning before this reply, if it has reasoned."""
-    entries = islice(transcript.newest_first(), _ENTRIES_SEARCHED)
+    entries = islice(transcript.newest_first(), MAX_ENTRIES_SEARCHED)
     thoughts = (entry for entry in entries if isinstance(entry, Output) and entry.channel == "reasoning")
     return [thought.signature for thought in islice(thoughts, 1)]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 
 from ..detect import Channel
 from ..text import clip
@@ -12,6 +13,7 @@ MAX_PROMPT_CHARS = 32_000
 MAX_CONTEXT_CHARS = 64_000
 MAX_MESSAGES = 12
 """How many human messages make the prompt, and how many tool results make the context."""
+MAX_ENTRIES_SEARCHED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +142,12 @@ class Transcript:
         """Whether the human writes Chinese, which may be mixed with code and English terms."""
         text = clip(self.prompt, 2000)
         return _is_chinese(text) or _is_chinese(text.partition("\n")[0])  # an instruction above a pasted log
+
+    @cached_property
+    def asks_for_json(self) -> bool:
+        """Whether the human or the system prompt speaks of JSON."""
+        asides = (entry.text for entry in islice(self.newest_first(), MAX_ENTRIES_SEARCHED) if isinstance(entry, Aside))
+        return any("json" in text.lower() for text in chain([self.prompt], asides))
 
     def turn_steps(self, most: int) -> list[Step]:
         """The last `most` steps since the human spoke, oldest first."""
