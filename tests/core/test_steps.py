@@ -212,6 +212,7 @@ MAY_BE_MEANT = {
     "moves in a game": lambda n: tool("move", "You walk north.", to="north"),
     "rows in batches": lambda n: tool("sql", "DELETE 1000", query="delete from t limit 1000"),
     "counted rounds": lambda n: Step(f"Run {n} of 80, to see if it is flaky.", bash("pytest", "1 passed").calls),
+    "goal rounds that wait": lambda n: Step("I am waiting for the tests to finish."),
     "goal rounds while a job runs": lambda n: Step("The deployment is still running."),
 }
 

@@ -39,11 +39,12 @@ _TIME_OR_HEX_ID = re.compile(
 _VALUE = rb"""["':=\ #]{0,4}[a-z_-]{0,24}+\d[\w.-]*"""
 _ID = re.compile(r"\b[0-9a-f]{7}[0-9a-f-]*+")
 _REQUEST_LABELS = ("request", "trace", "chunk", "call", "correlation")
+# `roundsStarted` is the counter in the answer of DSH's `get_goal`, which goes up whatever the model does.
 _LABELLED_NOISE = {
     **{label: re.compile(label + rb"[ _-]?id" + _VALUE) for label in map(str.encode, _REQUEST_LABELS)},
     **{
         label: re.compile(label + _VALUE)
-        for label in (b"req_", b"pid", b"attempt", b"/tmp/tmp", b"/pytest-", b"with seed")
+        for label in (b"req_", b"pid", b"attempt", b"/tmp/tmp", b"/pytest-", b"with seed", b"roundsstarted")
     },
     # Seconds or milliseconds since 1970.
     **{label: re.compile(label + rb"""["':= ]{1,4}1\d{9}[\d.]*""") for label in (b'"ts', b"ated", b"_at")},

@@ -69,7 +69,7 @@ _STATUS_COMMAND = re.compile(
 _HOST_SAYS_RUNNING = ("[status: running", "<status>running", "process running with")
 """How DSH, Claude Code and Codex mark the output of a job that has not ended."""
 _UNDER_WAY = re.compile(
-    r"still running|is running|running(?<!not running)(?! \w)|running (?:with|for)|pending\b(?! ?[=(])|queued"
+    r"still running|is running|running(?<!not running)(?! \w)|running for|pending\b(?! ?[=(])|queued"
     r"|in.progress|not ready|not yet|waiting(?<!awaiting)|(?:done|ready|finished|completed?)\W{1,4}false"
     r"|stat(?:us|e)\W{1,4}[a-z]+ing\b|(?:http\S*|status|code|^)\W{0,3}202\b(?!\.)"
     r"|运行中|进行中|处理中|生成中|排队|等待|正在|稍[后候]"
@@ -91,7 +91,9 @@ _OPEN_STATE = re.compile(rf"(?:stat(?:us|e)|phase)\\?\"?[:=>] ?\\?\"?(?!{_ENDING
 """A field that names a state, and not a final one. There are far fewer words for final states than for the rest."""
 _ENDED = re.compile(r"stat(?:us|e)\W{1,4}(?:completed|done|finished|failed|killed|succeeded)|command not found")
 _TESTS_ENDED = re.compile(r"\d (?:passed|failed|passing|failing)\b")
-_STILL_RUNS = re.compile(r"still (?:running|building|in prog)|还在|仍在")
+_STILL_RUNS = re.compile(
+    r"still (?:running|building|in prog)|wait(?:ing)? (?:for|on) .{0,50}(?:finish|complete|job|build|agent)|还在|仍在"
+)
 _SAYS_IT_WAITS = re.compile(rf"waiting|wait (?:for|until|a )|poll|not (?:\w+ )?yet|等待|{_STILL_RUNS.pattern}")
 
 

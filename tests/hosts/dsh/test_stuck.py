@@ -65,10 +65,13 @@ def test_the_reminder_of_dsh_stands_in_for_our_first_notice(runtime):
     assert "uu" not in after_first_reply
 
 
-def test_goal_rounds_that_only_narrate_are_stopped(runtime):
-    script = [says(call("create_goal", objective="Tidy up", max_goal_rounds=50)), says("I will tidy up the code now.")]
+@pytest.mark.parametrize("check", [[], [says(call("get_goal"))]], ids=["no call", "a look at the goal"])
+def test_goal_rounds_that_only_narrate_are_stopped(runtime, check):
+    create = says(call("create_goal", objective="Tidy up", max_goal_rounds=50))
+    stops = stderr_of(runtime.harness).count("give-up")
+    script = [create, *[says("I will tidy up the code now."), *check] * 50]
     first = runtime.run(script, "Make it a goal to tidy up.").requests[0].index
-    wait_for(lambda: any("give-up" in line and "narration" in line for line in stderr_of(runtime.harness).splitlines()))
+    wait_for(lambda: stderr_of(runtime.harness).count("give-up") > stops)
     assert len(runtime.model.requests) - first < 15
 
 
