@@ -4,6 +4,7 @@ import random
 import pytest
 
 from output_loop_guard.core.floods import FloodWatch
+from output_loop_guard.core.transcript import Human, Transcript
 
 
 def first_flood(commands):
@@ -48,6 +49,20 @@ def test_dozens_of_key_presses_pass_but_not_endless_ones(name, arguments):
     floods = [watch.add(name, json.dumps(arguments)) for _ in range(48)]
     assert floods[-2] is None
     assert floods[-1].keep == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "calls"),
+    [
+        ("Roll the die 12 times.", 13),
+        ("掷骰子30次", 31),
+        ("Fix line 80 of the 2 files.", 12),
+        ("Do it 5000 times.", 12),
+    ],
+)
+def test_a_flood_begins_after_the_rounds_that_the_prompt_asks_for(prompt, calls):
+    watch = FloodWatch(Transcript([Human(prompt)]))
+    assert [bool(watch.add("die", "{}")) for _ in range(calls)] == [False] * (calls - 1) + [True]
 
 
 def test_a_description_that_is_the_content_counts():

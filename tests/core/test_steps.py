@@ -300,6 +300,19 @@ def test_items_that_the_prompt_lists_may_all_fail(prompt, level):
     assert detector.standing.level == level
 
 
+def test_rounds_that_the_prompt_asks_for_are_not_stopped_but_endless_ones_are():
+    detector = StepDetector(prompt="Run the tests 20 times.")
+    levels = [verdict and verdict.level for verdict in map(detector.feed, [bash("pytest", "1 passed")] * 60)]
+    assert "stop" not in levels[:40]
+    assert levels[-1] == "stop"
+
+
+@pytest.mark.parametrize(("note", "stops"), [("A tool is gone.", True), ("The user sent a new message: go on", False)])
+def test_a_note_that_claude_code_appends_to_a_result_is_news_only_if_a_person_wrote_it(note, stops):
+    verdict = after_repeats(10).feed(bash("ls", f"app.py\n\n<system-reminder>\n{note}\n</system-reminder>"))
+    assert bool(verdict) == stops
+
+
 def test_narration_between_rare_actions_gets_a_notice(play):
     verdicts = play(lambda n: Step("I will now fix the parser.") if n % 3 else bash(f"touch {n}", ""))
     assert {(verdict.level, verdict.signal) for verdict in verdicts} == {("notice", "narration")}

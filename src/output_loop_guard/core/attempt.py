@@ -49,7 +49,7 @@ class Attempt:
         self._watch = watch
         self._current_key: Hashable = None
         self._reasoning_cap = (watch.judges_reasoning and watch.settings.max_reasoning_chars) or sys.maxsize
-        self._floods = FloodWatch() if watch.settings.steps != "off" else None
+        self._floods = FloodWatch(watch.transcript) if watch.settings.steps != "off" else None
         self._calls_counted = 0
 
     def add(self, key: Hashable, kind: Kind, text: str = "") -> Block:

@@ -10,6 +10,8 @@ NAME_CHARS = 100
 """A tool's name fits in this, and so does the start of a command that shows what kind of command it is."""
 ID_RESULT_CHARS = 128
 """Twice the length of a SHA-256 hash."""
+MAX_ASKED_ROUNDS = 100
+"""A larger number in a prompt is work for a script, or is about something else."""
 END_LINES = 8
 """A long result states its time or duration within this many lines of its start or end."""
 
@@ -20,6 +22,10 @@ _INPUT_TOOL = re.compile(
     r"|advance|next|undo|roll)(?![a-z])"
 )
 _INPUT_COMMAND = re.compile(r'xdotool|pyautogui|send-keys|shell input |"action": ?"(?:key|press|scroll|move)')
+_ROUNDS = re.compile(
+    r"(?<![\d.,])(\d{1,3})(?: ?[次遍轮]|x\b"
+    r"|(?: \w{1,20})? (?:times|rounds|runs|rolls|dice|samples|copies|calls|requests)\b)"
+)
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _CAPTION = re.compile(r'"(?:description|explanation|justification)"\s*:\s*"(?:[^"\\]|\\.)*+"')
 
@@ -78,6 +84,20 @@ def is_mostly_id(result: str) -> bool:
     if len(result) > ID_RESULT_CHARS or any(label in result.lower() for label in _REQUEST_LABELS):
         return False
     return any(2 * len(found) >= len(result) for found in _ID.findall(result))
+
+
+def asked_rounds(prompt: str) -> int:
+    """How often a person asks for something to be done, as in "roll the die 20 times", or 0."""
+    counts = [int(found) for found in _ROUNDS.findall(prompt)]
+    return max([count for count in counts if count <= MAX_ASKED_ROUNDS], default=0)
+
+
+def without_reminders(result: str) -> str:
+    """A result without the notes that Claude Code appends to it, unless one of them passes on a person's message."""
+    if not result[-NAME_CHARS:].rstrip().endswith("</system-reminder>"):
+        return result
+    own, _, reminders = result.partition("\n\n<system-reminder>")
+    return result if "user sent" in reminders else own
 
 
 def split_result(result: str, max_chars: int) -> tuple[bytes, int]:

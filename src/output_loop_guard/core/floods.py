@@ -7,8 +7,10 @@ watch then stays with that verdict.
 
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 
-from .calls import describe, is_input, request_key
+from ..detect import Inputs
+from .calls import asked_rounds, describe, is_input, request_key
 
 MAX_PERIOD = 12
 """The longest rotation that is looked for. It bounds the work for each call."""
@@ -38,7 +40,9 @@ class Flood:
 class FloodWatch:
     """Watches the calls of one reply. Make a new one for each reply."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: Inputs | None = None) -> None:
+        """The prompt in `inputs` may ask for many rounds. It is read only once there seems to be a flood."""
+        self._inputs = inputs
         self._calls = 0
         self._last_input = 0  # the number of the latest call that was a key press or the like
         self._keys: deque[int] = deque(maxlen=MAX_PERIOD)  # newest first
@@ -60,12 +64,17 @@ class FloodWatch:
         self._lines.append(describe(name, arguments))
         for period, repeats in self._repeats.items():
             has_input = self._last_input > max(self._calls - period, 0)
-            if period + repeats >= (LONG_FLOOD_CALLS if has_input else min(COPIES * period, LONG_FLOOD_CALLS)):
+            enough = LONG_FLOOD_CALLS if has_input else min(COPIES * period, LONG_FLOOD_CALLS)
+            if period + repeats >= enough and 1 + repeats // period > self._asked_rounds:
                 first, *others = list(self._lines)[-period:]
                 shown = ", ".join([first, *others[:1]]) + (", …" if len(others) > 1 else "")
                 self._flood = Flood(self._calls - repeats, period, 1 + repeats // period, shown)
                 break
         return self._flood
+
+    @cached_property
+    def _asked_rounds(self) -> int:
+        return asked_rounds(self._inputs.prompt) if self._inputs else 0
 
     @property
     def suspect_from(self) -> int | None:

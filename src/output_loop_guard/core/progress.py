@@ -15,13 +15,13 @@ import re
 import string
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import filterfalse
 from typing import Literal
 
 from ..text import clip
-from .calls import COMMAND_CHARS, is_mostly_id, request_key, split_result
+from .calls import COMMAND_CHARS, asked_rounds, is_mostly_id, request_key, split_result, without_reminders
 from .outcomes import (
     acts_unseen,
     counts_rounds,
@@ -56,6 +56,8 @@ VALUE_CHARS = 20
 """A result this short is one value. If it changes from step to step, chance alone makes an old value come back."""
 VARIATION_WORDS = 24
 """A call with more words than this that the last failed call lacked is a new experiment, and no small variation."""
+ROUND_STEPS = 2
+"""One of the rounds that a person asks for may take this many steps, such as a restart and a check."""
 LISTS = 4
 LIST_CHARS = 32_000
 """The latest few results, up to this size each, may hold the list of items that the agent is working through."""
@@ -145,6 +147,7 @@ class ProgressJudge:
 
     def __init__(self, prompt: str = "") -> None:
         self._prompt = clip(prompt, LIST_CHARS)
+        self._asked_rounds = asked_rounds(self._prompt)
         self._memory = _Memory()
         self._last_progress = 0
         self._lists: deque[str] = deque(maxlen=LISTS)
@@ -181,7 +184,8 @@ class ProgressJudge:
         self._memory.swap(key, excuse)
         if excuse == _Excuse.WAITS:
             return Finding("waiting", certain=False, may_wait=True)
-        meant = says_it_waits(step.text) or counts_rounds(step.text)
+        asked_for = self._memory.step - self._last_progress < self._asked_rounds * ROUND_STEPS
+        meant = asked_for or says_it_waits(step.text) or counts_rounds(step.text)
         if excuse == _Excuse.MAYBE or meant or any(finding.may_wait for finding in findings):
             return Finding(findings[0].signal, certain=False, may_wait=True)
         return Finding(findings[0].signal, certain=all(finding.certain for finding in findings))
@@ -247,6 +251,8 @@ class ProgressJudge:
 
 
 def _read(call: Call, max_chars: int) -> _Reading:
+    if (result := without_reminders(call.result)) is not call.result:
+        call = replace(call, result=result)
     return _Reading(call, max_chars, request_key(call.name, call.arguments), *split_result(call.result, max_chars))
 
 
@@ -265,4 +271,4 @@ def _words(text: bytes) -> list[bytes]:
 
 def _as_one(calls: Sequence[Call]) -> Call:
     requests = hash(tuple([(call.name, call.arguments) for call in calls]))
-    return Call("", str(requests), "\n".join([call.result for call in calls]))
+    return Call("", str(requests), "\n".join([without_reminders(call.result) for call in calls]))
