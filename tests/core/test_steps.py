@@ -188,6 +188,9 @@ WAITING = {
     "an accepted request": lambda n: tool("get", "HTTP/1.1 202 Accepted", url="/exports/7"),
     "a state that is not final": lambda n: bash("aws batch describe-jobs", '{"status": "RUNNABLE"}'),
     "a bare state": lambda n: bash("gcloud builds describe 7", "WORKING"),
+    "a sleep as a list": lambda n: tool("run", "", command=["sleep", ".5"]),
+    "an empty command, to read on": lambda n: bash("", prose(0, 90)),
+    "a plea to wait": lambda n: tool("report", "It is being made, please wait.", id=7),
     "a status in French": lambda n: tool("consulter", "Traitement en cours", id=7),
     "a status in Chinese": lambda n: tool("query", "任务运行中", id=7),
 }
@@ -206,6 +209,9 @@ MAY_BE_MEANT = {
     "a cluster's queue": lambda n: bash("bjobs 7", "7 me PEND normal"),
     "a resource that is still to come": lambda n: bash("kubectl get secret a", 'Error: "a" not found', True),
     "a state from any tool": lambda n: tool("get_order", '{"phase": "Scheduled"}', id=7),
+    "a state deep in a record": lambda n: tool("get", json.dumps([prose(0, 90), {"state": "NEW"}, prose(1, 90)])),
+    "a sleep deep in a command": lambda n: bash(f"{prose(0)}; sleep 30; {prose(1)}", ""),
+    "a result that is still null": lambda n: tool("transcript", '{"result": null}', id=7),
     "a status in Japanese": lambda n: tool("query", "ジョブは実行中です", id=7),
     "key presses": lambda n: tool("pressKey", "ok", key="Down"),
     "key presses from a shell": lambda n: bash("xdotool key Down", ""),
@@ -311,6 +317,15 @@ def test_rounds_that_the_prompt_asks_for_are_not_stopped_but_endless_ones_are():
 def test_a_note_that_claude_code_appends_to_a_result_is_news_only_if_a_person_wrote_it(note, stops):
     verdict = after_repeats(10).feed(bash("ls", f"app.py\n\n<system-reminder>\n{note}\n</system-reminder>"))
     assert bool(verdict) == stops
+
+
+@pytest.mark.parametrize("is_stored", [True, False], ids=["a stored notice", "a standing notice"])
+def test_a_model_that_answers_each_notice_by_saying_that_it_waits_is_never_stopped(is_stored):
+    detector, told = StepDetector(), None
+    for _ in range(200):
+        verdict = detector.feed(Step("I am waiting." if told else "", bash("ls out", "").calls))
+        told = verdict if is_stored else detector.standing
+        assert not (told and told.level == "stop")
 
 
 def test_narration_between_rare_actions_gets_a_notice(play):

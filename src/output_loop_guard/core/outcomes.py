@@ -12,6 +12,8 @@ from .transcript import Call
 
 SHORT_CHARS = 300
 """A command that waits, and a job's status, fit in this. Longer text that says "sleep" or "pending" may be code."""
+RECORD_CHARS = 2400
+"""This much of a command is searched for a sleep, and this much of a JSON record for its state."""
 LAST_CHARS = 100
 """A word such as "starting" hints at a running job only this near the end. Further up, the output has gone past it."""
 
@@ -51,9 +53,10 @@ _CHANGING_COMMAND = re.compile(
 )
 
 _WAITING_TOOL = re.compile(r"sleep|wait|poll")
+_SLEEP = re.compile(r'sleep[ (",]+(?:-\w+ )?[\d$.]')
 _WAITING_COMMAND = re.compile(
-    r"sleep[ (]+(?:-\w+ )?[\d$]|kubectl wait|docker wait|run watch|--watch|--wait|timeout /t|settimeout\("
-    r'|: ?"wait"|"(?:wait|block)": ?true'
+    rf"{_SLEEP.pattern}|kubectl wait|docker wait|run watch|--watch|--wait|timeout /t|settimeout\("
+    r'|: ?"wait"|"(?:wait|block)": ?true|"(?:command|keystrokes|chars)": ?""'
 )
 _STATUS_TOOL = re.compile(
     r"(?<!git_)status|job|batch|(?:task|bash)_?output|progress|health|monitor|logs|inbox|receive"
@@ -70,14 +73,16 @@ _HOST_SAYS_RUNNING = ("[status: running", "<status>running", "process running wi
 """How DSH, Claude Code and Codex mark the output of a job that has not ended."""
 _UNDER_WAY = re.compile(
     r"still running|is running|running(?<!not running)(?! \w)|running for|pending\b(?! ?[=(])|queued"
-    r"|in.progress|not ready|not yet|waiting(?<!awaiting)|(?:done|ready|finished|completed?)\W{1,4}false"
+    r"|in.progress|not ready|not yet|please wait|check back|no new output after|starting up|"
+    r"waiting(?<!awaiting)|(?:done|ready|finished|completed?)\W{1,4}false"
     r"|stat(?:us|e)\W{1,4}[a-z]+ing\b|(?:http\S*|status|code|^)\W{0,3}202\b(?!\.)"
     r"|运行中|进行中|处理中|生成中|排队|等待|正在|稍[后候]"
     r"|en cours|en attente|pendiente|en curso|en proceso|pendente|em andamento|in corso|bearbeitung|ausstehend"
 )
 _MAYBE_UNDER_WAY = re.compile(
-    r"running|building|processing|starting|creating|remaining|no new |\byet\b|\beta\b|\b[1-9]\d?%|\.\.\.\s*$"
-    r"|^\W*[a-z]+ing\W*$|^000$"
+    r"running|building|processing|starting|creating|loading|remaining|no new |progress|busy|\bwait|"
+    r"\byet\b|\beta\b|\b[1-9]\d?%|\.\.\.\s*$"
+    r"|^\W*[a-z]+ing\W*$|^000$|(?:result|output|conclusion)\W{1,3}null"
     r"|[à-öø-\u1fff\u3040-\u30ff\uac00-\ud7af]"  # a language whose words for waiting are not known here
 )
 _PASSING_FAULT = re.compile(
@@ -161,12 +166,14 @@ def waits(call: Call) -> bool | None:
         return True
     if _WAITING_COMMAND.search(arguments):
         return True if short_call else None
+    if not short_call and _SLEEP.search(call.arguments, 0, RECORD_CHARS):
+        return None
     asks_for_status = _STATUS_TOOL.search(name) or (short_call and _STATUS_COMMAND.search(arguments))
     if not asks_for_status and _TESTS_ENDED.search(result):
         return False  # a test report says "running" and "0 pending" too
     if _UNDER_WAY.search(result):
         return True if short_result or asks_for_status else None
-    if _OPEN_STATE.search(result):
+    if _OPEN_STATE.search(call.result[:RECORD_CHARS].lower() if result.startswith(("{", "[")) else result):
         return True if asks_for_status else None
     if _PASSING_FAULT.search(result) or says_it_waits(caption(arguments)):
         return None

@@ -32,7 +32,7 @@ ENGLISH = Wording(
     advice={
         "repeat": (
             "Use the results that you already have, and take a different step. "
-            "If you are waiting for a job, sleep between checks."
+            "If you are waiting for a job, say that you are waiting, and sleep between checks."
         ),
         "failure": (
             "Read the error, check the assumption behind the call, and try a different approach. "
@@ -60,7 +60,7 @@ CHINESE = Wording(
         "narration": "反复说同样的话，却没有调用任何工具",
     },
     advice={
-        "repeat": "请利用已有的结果，换一个不同的步骤。如果是在等待任务，请在两次检查之间 sleep。",
+        "repeat": "请利用已有的结果，换一个不同的步骤。如果是在等待任务，请说明你在等待，并在两次检查之间 sleep。",
         "failure": (
             "请仔细阅读错误信息，检查调用所依据的假设，然后换一种方法。"
             "如果是在逐项处理且这些失败在意料之中，请在一步之内处理完其余各项。"

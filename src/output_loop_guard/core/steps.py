@@ -8,7 +8,8 @@ through these stages, never skipping one:
 Progress ends the streak, though some of its narration counts towards the next one's notice. A step that plainly waits
 for a job ends it too; a very long wait gets one notice of its own.
 Only steps that are certainly useless lead to a stop, and a step that may be a wait sets their count back to zero.
-Such a step never gets the firmer notice either, since a model that obeyed it would give up on a healthy job.
+Such a step also takes the streak back to NOTICED. It never gets the firmer notice, which could make a model give up on
+a healthy job, and that notice always comes again before a stop.
 """
 
 from collections import deque
@@ -70,13 +71,15 @@ class Streak:
         self.weight += weight
         self.narration_weight += weight * (finding.signal == "narration")
         self.certain_steps = 0 if finding.may_wait else self.certain_steps + finding.certain
+        if finding.may_wait and self.stage > Stage.QUIET:
+            self.stage, self.weight = Stage.NOTICED, 0
         patience = self.patience
         if self.stage >= Stage.WARNED:
             due = self.certain_steps >= patience.stop
             self.stage = Stage.STOPPED if due else Stage.WARNED
             return due
         needed = patience.notice if self.stage == Stage.QUIET else (patience.notice + patience.stop) // 2
-        due = self.weight >= needed and not (finding.may_wait and self.stage == Stage.NOTICED)
+        due = self.weight >= needed
         self.stage = Stage(self.stage + due)
         return due
 
@@ -124,7 +127,7 @@ class StepDetector:
 
     @property
     def standing(self) -> Stuck | None:
-        """The latest verdict, for as long as the agent has neither made progress nor begun to wait for a job."""
+        """The latest verdict, for as long as the agent has neither made progress nor seemed to wait for a job."""
         return self._standing
 
     @property
@@ -144,8 +147,8 @@ class StepDetector:
         if finding.signal == "waiting":
             return self._wait()
         if not self._streak.add(finding):
-            if self._standing and self._standing.level == "stop":
-                self._standing = None  # the agent may be waiting now, so the stop no longer holds
+            if finding.may_wait:
+                self._standing = None  # the agent may be waiting now, so the verdict no longer holds
             return None
         wording, stage, steps = self._wording, self._streak.stage, self._streak.steps
         if stage == Stage.STOPPED and not self._may_stop:
