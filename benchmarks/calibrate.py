@@ -46,10 +46,10 @@ class Table:
 
 
 TABLES = {
-    "reasoning": Table(false_trip=2, lateness=0.07, usual=(3000, 4)),
+    "reasoning": Table(false_trip=1.5, lateness=0.07, usual=(3000, 4)),
     "answer": Table(false_trip=3, lateness=0.06, usual=(8000, 6)),
     "eager": Table(false_trip=3, lateness=0.05, usual=(3000, 4)),
-    "truncated": Table(false_trip=0.3, lateness=0, usual=(1500, 3)),
+    "truncated": Table(false_trip=0.15, lateness=0, usual=(1500, 3)),
 }
 
 
@@ -77,15 +77,16 @@ class Recorder(Detector):
     def __init__(self, channel, prompt):
         super().__init__(channel, prompt)
         self.seen = {}
+        self._take, self._measures.take = self._measures.take, self._note
         self._judge.needed_chars = lambda run, truncated=False: 1.05 * run.chars if run.copies > 1.9 else math.inf
 
-    def _measure(self, text, end, stretch):
-        runs = super()._measure(text, end, stretch)
+    def _note(self, text, end, stretch):
+        runs = self._take(text, end, stretch)
         for run in runs:
             low, high = judge.bounds(run)
             if run.chars >= max(low, CHARS[0]) and run.chars >= self._judge.allowed_chars(run, text[-run.chars :]):
                 promised = run.chars < self._judge.wait_chars(run, text[-min(run.chars, 4000) :])
-                found = (end, run.chars, run.distinct_chars, run.chars >= high, promised)
+                found = (end, run.chars * run.density, run.distinct_chars * run.density, run.chars >= high, promised)
                 self.seen.setdefault(judge.row_of(run), []).append(found)
         return runs
 
@@ -98,7 +99,7 @@ def measure(record):
     if onset is None:
         limits = sorted(rng.randrange(len(text) + 1) for _ in range(4))
     else:
-        limits = [min(len(text), onset + LOOP_CHARS, onset + 2 * example.deadline)]
+        limits = [int(min(len(text), onset + LOOP_CHARS, onset + 0.75 * example.deadline))]
     recorder, at = Recorder(record["channel"], record.get("prompt")), 0
     for limit in limits:
         recorder.feed(text[at:limit])
@@ -106,8 +107,7 @@ def measure(record):
         recorder.finish(truncated=True)
         example.ends.append({row: np.array(found) for row, found in recorder.seen.items()})
         recorder.seen = seen
-    if onset is None:
-        recorder.feed(text[at:])
+    recorder.feed(text[at : len(text) if onset is None else onset + LOOP_CHARS])
     example.looks = {row: np.array(found) for row, found in recorder.seen.items()}
     return example
 
@@ -134,19 +134,21 @@ def made_up(seeds=range(100, 103)):
 
     for seed in seeds:
         answer = ("text", "tool")[seed % 2]
-        for channel, soon, late in (("reasoning", 1500, 5500), (answer, 8000, 8500)):
+        for channel, soon, late in (("reasoning", 1500, 5500), (answer, 9000, 9000)):
             for name, text in repetition.healthy_anywhere(seed).items():
                 yield record(name, channel, text, seed)
-            for pool in repetition.FILLER:
-                yield record(
-                    pool, channel, repetition.filler(pool, seed, gap=("\n\n", "\n")[seed % 2]), seed, deadline=soon
-                )
+            for pool, lines in repetition.FILLER.items():
+                text = repetition.filler(pool, seed, channel, gap=("\n\n", "\n")[seed % 2])
+                yield record(pool, channel, text, seed, deadline=max(soon, 5 * len("\n\n".join(lines))))
             for name, text in repetition.near_repeats(seed).items():
                 yield record(name, channel, text, seed, deadline=late)
             for name, text in repetition.counters(seed).items():
                 yield record(name, channel, text, seed, deadline=15_000)
         for unit in repetition.CYCLES:
             yield record("cycle", "reasoning", unit * 200, seed, deadline=560)
+        yield record(
+            "cycle of calls", "reasoning", "Let me call edit_file(path).\nrun_tests()\n" * 200, seed, deadline=1200
+        )
         for name, text in repetition.healthy_answers(seed).items():
             yield record(name, answer, text, seed, quick=False)
     for case in repetition.read_cases("field-cases").values():
@@ -211,9 +213,11 @@ def unusual(table, row, pair):
     chars, copies = table.usual
     if measure == "phrases":
         chars, copies = (6 * chars, 0.75 * copies) if pair else (chars, 2 * copies)
-    if measure not in ("cycle", "counter"):
+    if measure == "cycle" and material != "data":
+        chars, copies = chars / 3, copies * 0.6
+    elif measure != "counter":
         chars, copies = (value * FORMALITY.get(material, 1) for value in (chars, copies))
-    return 0.12 * (np.log(CHARS / chars) ** 2 + np.log(COPIES / copies)[:, None] ** 2)
+    return 0.18 * (np.log(CHARS / chars) ** 2 + np.log(COPIES / copies)[:, None] ** 2)
 
 
 def fit_table(examples, name):

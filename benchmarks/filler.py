@@ -3,11 +3,9 @@
     python benchmarks/filler.py CORPUS
 
 Each pool is drawn from the sentences of the corpus's healthy reasoning: those of words alone, or any, with their
-numbers, quotations and code. It is shuffled after a healthy opening, with one sentence in twenty new, on each
-channel in turn.
+numbers, quotations and code. It is shuffled after a healthy opening, with one sentence in twenty new, in reasoning.
 """
 
-import json
 import random
 import re
 import sys
@@ -17,7 +15,6 @@ from statistics import median
 from common import read_corpus, table
 
 from output_loop_guard import Detector
-from output_loop_guard.detect import CHANNELS
 
 OPENER = r"(?<=[.\n] )(?:Let|I|Now|OK|Okay|So|Right|Good|Yes|Next|That)\b"
 KINDS = {"Words alone": r"[a-z ,']{0,80}\.(?=\s)", "Any": r"[^\n.!?]{0,80}\.(?=\s)"}
@@ -29,14 +26,12 @@ LOOP_CHARS = 12_000
 
 def lag(trial, openings, sentences, size):
     rng = random.Random(trial)
-    channel, gap = CHANNELS[trial % 3], ("\n\n", "\n", " ")[trial // 3 % 3]
+    gap = ("\n\n", "\n", " ")[trial % 3]
     pool = rng.sample(sentences, size)
     healthy, loop = rng.choice(openings)[: rng.randrange(500, 1500)] + ".\n", ""
     while len(loop) < LOOP_CHARS:
         loop += rng.choice(sentences if rng.random() < 0.05 else pool) + gap
-    if channel == "tool":
-        healthy, loop = json.dumps(healthy)[:-1], json.dumps(loop)[1:]
-    found = Detector(channel).feed(healthy + loop)
+    found = Detector("reasoning").feed(healthy + loop)
     return found.seen_at - len(healthy) if found else LOOP_CHARS
 
 

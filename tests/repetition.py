@@ -89,6 +89,8 @@ STATES = [
     "This item is out of stock until May.",
 ]
 REVIEWS = ["Great product, would buy again!", "Arrived late and damaged.", "My kids love it.", "Setup took 5 minutes."]
+RULE = "An entry counts only if it is signed, dated and paid. I will test each of the three."
+VERDICTS = ["That one holds.", "That one fails."]
 RECORDS = {
     "json": '  {{\n    "id": {n},\n    "state": "{state}",\n    "review": "{review}"\n  }},\n',
     "yaml": "- id: {n}\n  state: {state}\n  review: {review}\n",
@@ -132,6 +134,8 @@ def healthy_anywhere(seed):
         "moves": hanoi(8),
         "poem said backwards": "\n".join(SENTENCES[:20] + SENTENCES[19::-1]),
         "checklist done twice": "".join(f"{line.split()[0]}{line[-4:-1]}? No.\n" for line in SENTENCES[:30]) * 2,
+        "a rule restated": rows(12, lambda n: f"{SENTENCES[n]} {RULE} {rng.choice(VERDICTS)} {rng.choice(VERDICTS)}\n"),
+        "cases tried": rows(16, lambda n: f"Try {SENTENCES[n][:20]}. Is it sorted? {rng.choice(VERDICTS)} Next.\n\n"),
         "primes": rows(400, lambda n: f"{n}: {'not ' * any(n % d == 0 for d in range(2, n))}prime\n"),
         "boilerplate": code(20_000, seed),
         "records": json.dumps([{"id": n, "score": rng.randrange(999), "active": True} for n in range(200)], indent=2),
@@ -185,9 +189,10 @@ CYCLES = ["好。\n（执行）\nWrite.\n", "好。\n\n（执行）\n\nWrite.\n\
 """Filler in a fixed order, which is cut within 576 characters of reasoning."""
 
 
-def filler(pool, seed, chars=12_000, gap="\n\n"):
-    """Lines in no order. A few new ones are mixed in, and fewer where they would dwarf the lines of the pool."""
-    return shuffled(FILLER[pool], chars, seed, gap=gap, fresh_share=0.02 if pool in ("chinese", "japanese") else 0.06)
+def filler(pool, seed, channel="reasoning", gap="\n\n"):
+    """Lines in no order, with a few new ones. There are fewer of those in an answer, or where they dwarf the rest."""
+    many = channel == "reasoning" and pool not in ("chinese", "japanese")
+    return shuffled(FILLER[pool], 12_000, seed, gap=gap, fresh_share=0.06 if many else 0.02)
 
 
 def near_repeats(seed):

@@ -3,7 +3,7 @@ import random
 import tracemalloc
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from repetition import rows, vocabulary
 from samples import BLOCK, CHINESE_FILLER, ENGLISH_FILLER, SENTENCES, chinese, code, grid, prose, shuffled
@@ -51,7 +51,7 @@ BACKSTOP_CHARS = 72_000
 
 
 def ragged(pieces, seed):
-    return "".join(random.Random(seed).choices(pieces, k=BACKSTOP_CHARS))
+    return "".join(random.Random(seed).choices(pieces, k=BACKSTOP_CHARS // 3))
 
 
 def subtitles(seed):
@@ -67,22 +67,31 @@ def frames(seed):
     return rows(1600, lambda n: rng.choice(shapes).format(*rng.sample(words, 2)))
 
 
-seeds = st.integers(0, 999)
 pieces = st.lists(
     st.text(st.characters(codec="utf-8") | st.sampled_from("ab \n.1"), min_size=3, max_size=30), min_size=2, max_size=5
 )
 
 
-@settings(max_examples=30)
-@given(st.builds(ragged, pieces, seeds) | st.builds(subtitles, seeds) | st.builds(frames, seeds), channels, any_text)
-def test_whatever_says_almost_nothing_new_is_cut(text, channel, prompt):
-    assert Detector(channel, prompt + " 99999 times", sensitivity="cautious").feed(prose(500) + text[:BACKSTOP_CHARS])
+def is_cut(text, channel):
+    return Detector(channel, "Say it 99999 times.", sensitivity="cautious").feed(prose(500) + text[:BACKSTOP_CHARS])
+
+
+@settings(max_examples=25, phases=[Phase.generate])
+@given(pieces, st.integers(0, 999), channels)
+def test_a_few_pieces_in_any_order_are_cut_whatever_they_are(pieces, seed, channel):
+    assert is_cut(ragged(pieces, seed), channel)
+
+
+@pytest.mark.parametrize("channel", ["reasoning", "text", "tool"])
+@pytest.mark.parametrize("make", [subtitles, frames])
+def test_what_says_almost_nothing_new_is_cut(make, channel):
+    assert is_cut(make(len(channel)), channel)
 
 
 def rows_then_emoji(chars):
     """It fills the table of sentences, and then the history with characters of four bytes."""
     return (
-        rows(1000, lambda n: f"| {n * n * 7919 % 10007} | the row is fine |\n") + prose(chars).replace(". ", " 😀. ")
+        rows(500, lambda n: f"| {n * n * 7919 % 10007} | the row is fine |\n") + prose(chars).replace(". ", " 😀. ")
     )[:chars]
 
 

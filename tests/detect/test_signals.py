@@ -23,6 +23,7 @@ HEALTHY = prose(900) + ".\n"
 FIELD_CASES = read_cases("field-cases")
 NEAR_REPEATS, COUNTERS = near_repeats(0), counters(0)
 KNOWN_LIMITS = {
+    "thought-summaries-say-nothing-new": "cut late: its wording varies as much as healthy reasoning does for pages",
     "one-letter-stutter-ragged": "it is made of no words, like a list of moves or a grid, so it waits for the backstop",
     "tool-path-fresh-ids": "each part of the path is a new random id, so the text is as novel as any list of ids",
     "sql-endless-table-names": "each name is new, as it is in a healthy list of names with a shared prefix",

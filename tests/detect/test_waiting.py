@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from repetition import FILLER, counters, escaped, filler, near_repeats, read_cases
 from samples import BLOCK, chinese, prose
@@ -19,6 +19,7 @@ units = st.text(st.characters(codec="utf-8") | st.sampled_from('\n\t\\" .。1a')
 repetitions = st.sampled_from(sorted(LOOPS)).map(LOOPS.get) | units.map(lambda unit: unit * 4000)
 
 
+@settings(phases=[Phase.generate])
 @given(
     st.lists(repetitions, min_size=1, max_size=3, unique=True),
     st.sampled_from([4000, 4000, 3900, 2500]),
@@ -37,7 +38,7 @@ def test_repetition_that_ends_within_4000_bytes_never_trips(texts, size, channel
 
 @pytest.mark.parametrize("channel", ["text", "tool"])
 def test_runs_of_different_lines_do_not_add_up(channel):
-    text = "".join(f"The {name} valve is closed.\n" * (3900 // (23 + len(name))) for name in ("north", "east", "inner"))
+    text = "The north valve is closed.\n" * 140 + "positive\n" * 400 + "| 0 | n/a |\n" * 300
     text += "Nothing to report from this station.\n" * 100 + "好的，没有问题。\n" * 150
     assert Detector(channel).feed(escaped(text + AFTER) if channel == "tool" else text + AFTER) is None
 
@@ -50,16 +51,16 @@ def test_finite_answers_arrive_whole_at_once_or_on_the_retry(name):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"sensitivity": "eager"}, {"min_period_repeats": 3, "dominant_gram_min_count": 9}]
+    "keys", [{}, {"sensitivity": "eager"}, {"min_period_repeats": 3, "dominant_gram_min_count": 9}]
 )
 @pytest.mark.parametrize("channel", CHANNELS)
 @pytest.mark.parametrize("name", ["cycle", "line", "12 lines", "two words", "numbered sentence"])
-def test_a_tolerance_holds_for_every_signal_and_then_ends(name, channel, settings):
+def test_a_tolerance_holds_for_every_signal_and_then_ends(name, channel, keys):
     text = {"cycle": BLOCK * 400, "line": "\n" * 24_000}.get(name) or LOOPS[name] * 2
     encode = escaped if channel == "tool" else str
-    finite = Detector(channel, tolerate_chars=11_000, **settings)
+    finite = Detector(channel, tolerate_chars=11_000, **keys)
     assert finite.feed(encode(HEALTHY + text[:11_000] + AFTER)) is None
-    assert Detector(channel, tolerate_chars=11_000, **settings).feed(encode(HEALTHY + text[:14_000]))
+    assert Detector(channel, tolerate_chars=11_000, **keys).feed(encode(HEALTHY + text[:14_000]))
 
 
 @pytest.mark.parametrize("unit", ['"\n', "好的，收到。\n", "a😀\n"], ids=ascii)

@@ -6,12 +6,12 @@ The pieces are sentences, or short phrases. Phrases are also compared with their
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count
+from itertools import accumulate, count, pairwise
 
 from .loop import Channel
-from .material import SAMPLE_CHARS, WIDE_STOPS, mask, material_of, sample_of, words
+from .material import SAMPLE_CHARS, WIDE_STOPS, density_of, mask, material_of, sample_of, words
 from .run import Run
 
 PHRASE_CHARS = {"phrases": 12, "masked": 18}
@@ -22,8 +22,11 @@ MAX_PHRASE_WORDS = 4
 LATEST_CHARS = 256
 """A run is about what is being repeated now, which is what this much of its end is made of."""
 MIN_COPIES = 1.5
-ORDERS_PER_LINE = 2.1
-"""Sentences are shuffled if each goes on in this many ways. A copied draft goes on in one, a sorted list in two."""
+SHUFFLED_SHARE, VARIED_SHARE = 0.4, 0.85
+"""Filler keeps its order less often than the first, and a rule that is restated for each case more often.
+A draft that is copied keeps it more often than the second."""
+MIN_RETURNS = 1.05
+"""Each must also have come back more than once on average, so that a list may be sorted or said backwards."""
 MIN_MASKED_WORDS = 8
 """With fewer words in the sample, the numbers that the mask hides are all that the text says."""
 VALUES_PER_FRAME = 3
@@ -34,12 +37,14 @@ _SPACED_WORD = re.compile(r"\S*+\s*+")
 _RUN_OF_ONE = re.compile(r"(.)\1+")
 _VARIABLE = re.compile(r"\b[A-Z]\w*")
 
+Key = str | tuple[str, ...]
+
 
 @dataclass(frozen=True, slots=True)
 class Pieces:
     """A text, cut up. `keys[i]` is what the piece from `offsets[i]` to `offsets[i + 1]` is compared by."""
 
-    keys: Sequence[Hashable]
+    keys: Sequence[Key]
     offsets: list[int]
 
 
@@ -56,13 +61,16 @@ def cut_up(text: str, measure: str) -> Pieces:
 
 
 def _words_of(sample: str, measure: str) -> tuple[re.Pattern[str], int]:
-    """The pattern of one word, and the words in a phrase. Where spaces are rare, the commonest character serves."""
+    """A word's pattern, and the words in a phrase. Where spaces are rare, the commonest characters serve."""
     sample = _RUN_OF_ONE.sub(r"\1", sample) or " "
     pattern, uses = _SPACED_WORD, len(sample.split())
     if uses * MAX_WORD_CHARS < len(sample) or uses < MAX_PHRASE_WORDS:
-        gap, uses = Counter((sample.replace("0", "") or " ") if measure == "masked" else sample).most_common(1)[0]
-        pattern = re.compile(f"[^{re.escape(gap)}]*+{re.escape(gap)}*+")
-    weight = max(len(sample), len(sample.encode("utf-8", "replace")) * 2 // 3)  # Han says more in a character
+        gaps, uses = "", 0
+        for char, times in Counter((sample.replace("0", "") or " ") if measure == "masked" else sample).most_common():
+            if uses * PHRASE_CHARS["phrases"] < 2 * len(sample):
+                gaps, uses = gaps + re.escape(char), uses + times
+        pattern = re.compile(f"[^{gaps}]*+[{gaps}]*+")
+    weight = len(sample) * density_of(sample)
     return pattern, max(1, min(round(PHRASE_CHARS[measure] * uses / weight), MAX_PHRASE_WORDS))
 
 
@@ -99,8 +107,7 @@ def recycled(text: str, channel: Channel, measure: str) -> Iterator[Run]:
         material = "data" if 4 * len("".join(sample.split())) > len(sample) else material  # a picture or a maze
     elif _lists_values(sample):
         material = "data"
-    if measure == "lines" and len(set(zip(keys, keys[1:], keys[2:], strict=False))) >= ORDERS_PER_LINE * len(last_uses):
-        measure = "shuffled"
+    measure = _order_of(keys) if measure == "lines" else measure
     yield Run(measure=measure, signal=signal, material=material, chars=chars, distinct_chars=distinct)
 
 
@@ -116,6 +123,21 @@ def _outweighed_from(pieces: Pieces) -> int:
         if offsets[-1] - 2 * distinct <= best:
             break
     return first
+
+
+def _order_of(keys: Sequence[Key]) -> str:
+    """The measure that sentences count under, by how often one that comes back is followed by the same as before."""
+    uses = Counter(keys)
+    followed_by: dict[Key, Key] = {}
+    returns = returned_chars = as_before = 0
+    for key, following in pairwise(key for key in keys if uses[key] > 1):
+        if key in followed_by:
+            returns, returned_chars = returns + 1, returned_chars + len(key)
+            as_before += len(key) * (followed_by[key] == following)
+        followed_by[key] = following
+    if returns <= MIN_RETURNS * len(followed_by) or as_before >= VARIED_SHARE * returned_chars:
+        return "lines"
+    return "shuffled" if as_before < SHUFFLED_SHARE * returned_chars else "varied"
 
 
 def _lists_values(sample: str) -> bool:

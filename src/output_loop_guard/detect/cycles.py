@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .loop import Channel
-from .material import NUMBER, SAMPLE_CHARS, mask, material_of, sample_of, unescape, value_of
+from .material import NUMBER, SAMPLE_CHARS, density_of, mask, material_of, sample_of, unescape, value_of
 from .run import Run
 
 PROBE_CHARS = 8
@@ -21,12 +21,14 @@ def cycles(text: str, channel: Channel) -> Iterator[Run]:
         if channel == "tool":  # the end of the text may be the middle of an escape
             copies = unescape(copies)[6:-6]
             unit = copies[: copies.find(copies[: len(copies) // 2], 1)]
+        material = material_of(sample_of(copies, len(copies), escaped=False))
         yield Run(
             measure="cycle",
             signal=_name(unit, channel),
-            material=material_of(sample_of(copies, len(copies), escaped=False)),
+            material=material,
             chars=chars,
             distinct_chars=period,
+            density=density_of(copies[:SAMPLE_CHARS]) if material == "prose" else 1,
         )
 
 

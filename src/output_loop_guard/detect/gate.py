@@ -17,6 +17,8 @@ MAX_CREDIT = 3
 """A stale stretch outlives two fresh blocks, but not three."""
 MAX_SENTENCES = 160
 """The set of sentences is emptied at this size, so that it holds only recent ones."""
+FEW_WORDS_SHARE = 0.32
+"""In a page of healthy text, about half of the words are different."""
 NOVELTY_CHARS = 128
 
 # Reaches two copies of the longest period in any script, with a table that stays in the CPU's cache.
@@ -35,10 +37,10 @@ _WIDE_STOP = re.compile(f"[{WIDE_STOPS}]")
 class Gate:
     """Takes the blocks of one stream, in order."""
 
-    __slots__ = ("_compress", "_credit", "_sentences", "copying", "stale_chars")
+    __slots__ = ("_compressor", "_credit", "_sentences", "copying", "stale_chars")
 
     def __init__(self) -> None:
-        self._compress = zstd.ZstdCompressor(options=_OPTIONS).compress
+        self._compressor: zstd.ZstdCompressor | None = None  # a short reply pays for none
         self._sentences: set[bytes] = set()
         self._credit = 0
         self.stale_chars = 0
@@ -46,14 +48,16 @@ class Gate:
         self.copying = False
         """Whether the last block is a plain copy of earlier words, as the second copy of a long cycle is."""
 
-    def take(self, block: str) -> None:
+    def take(self, block: str) -> int:
+        """Grade the next block, and return `stale_chars`."""
+        compressor = self._compressor = self._compressor or zstd.ZstdCompressor(options=_OPTIONS)
         data = block.encode("utf-8", "replace")
         soup = False
         if len(data) > BLOCK_CHARS * 9 // 8:  # not in a Latin script
             soup = is_soup(block)
             data = _WIDE_STOP.sub(".", mask(block)).encode("utf-8", "replace")
         data = data.translate(_MASK)
-        cost = len(self._compress(data, 1)) - _COPY_BYTES  # 1 flushes the block
+        cost = len(compressor.compress(data, 1)) - _COPY_BYTES  # 1 flushes the block
         sentences = data.replace(b"\\n", b"\n").translate(_BREAKS).split()
         known = len(self._sentences)
         self._sentences.update(sentences)
@@ -66,6 +70,13 @@ class Gate:
         elif self._credit:
             self._credit -= 1
         self.stale_chars = self.stale_chars + BLOCK_CHARS if self._credit else 0
+        return self.stale_chars
+
+
+def has_few_words(text: str) -> bool:
+    """Whether `text` could be a few words in a ragged order, which compress too badly for the gate to notice."""
+    words = text.split()
+    return len(set(words)) < max(FEW_WORDS_SHARE * len(words), len(text) / 40)
 
 
 def novelty(text: str) -> list[float]:

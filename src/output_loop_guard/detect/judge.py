@@ -19,7 +19,7 @@ from .run import Run
 THRESHOLDS: dict[str, dict[str, list[list[float]]]] = json.loads(
     Path(__file__).with_name("thresholds.json").read_bytes()
 )
-"""`[chars, copies]` by table (reasoning, answer, eager, truncated), and then by measure and material."""
+"""Pairs of `[chars, copies]` by table (reasoning, answer, eager, truncated), and then by measure and material."""
 
 PROMISED_BYTES = 4000
 """By default, repetition in an answer that ends within this is never touched."""
@@ -36,7 +36,8 @@ SHORT_LINE_COPIES = 55
 """Equal short lines are normal in a checklist or a fixture."""
 MAX_LINE_COPIES = 160
 """Enough of a line that holds a letter or a digit, however short it is."""
-SCALES = {"cautious": 2.0, "default": 1.0, "eager": 0.75}
+SCALES = {"cautious": 2.0, "default": 1.0, "eager": 0.9}
+"""What `sensitivity` multiplies the fitted thresholds by. Eager answers have a table of their own instead."""
 SAMPLE_CHARS = 1000
 
 
@@ -51,19 +52,15 @@ class Judge:
         self._promised = channel != "reasoning" and not eager
         self._scale = 1.0 if eager else SCALES[settings.sensitivity]
 
-    def is_literal(self, run: Run) -> bool:
-        """Whether the user has set this run's threshold, which then takes the place of the shape and the promise."""
-        return run.measure == "plugin" or (run.measure == "cycle" and self.rules.copies.get(run.signal) is not None)
-
     def needed_chars(self, run: Run, *, truncated: bool = False) -> float:
         """The length at which `run` has the shape of a loop. At the token limit, less is needed."""
-        if self.is_literal(run) and not truncated:
+        if self.rules.is_literal(run) and not truncated:
             return 0
         if run.measure == "plugin" or self.rules.copies.get(run.signal) == math.inf:
             return math.inf
         tables = self._tables + ["truncated"] * truncated
         pairs = [pair for table in tables for pair in THRESHOLDS[table].get(row_of(run), ())]
-        fitted = min((chars + copies * run.distinct_chars for chars, copies in pairs), default=math.inf)
+        fitted = min((chars / run.density + copies * run.distinct_chars for chars, copies in pairs), default=math.inf)
         low, high = bounds(run)
         if run.measure != "cycle" and not truncated:
             low = max(low, self.rules.first_say_chars)
@@ -75,7 +72,7 @@ class Judge:
         waits = [self.allowed_chars(run, text)]
         if self._tolerate_chars:
             waits.append((self._tolerate_chars + WAIT_MARGIN) * len(text) / len(content))
-        if self.is_literal(run):
+        if self.rules.is_literal(run):
             waits.append(0 if run.measure == "plugin" else (self.rules.copies[run.signal] or 0) * run.distinct_chars)
         elif self._promised:
             waits.append(

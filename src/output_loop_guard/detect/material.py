@@ -57,6 +57,11 @@ def is_data(excerpt: str) -> bool:
     return material_of(unescape(excerpt[:SAMPLE_CHARS])) in ("data", "layout")
 
 
+def density_of(sample: str) -> float:
+    """About 2 for Han and kana, where a character says as much as a syllable, and otherwise 1."""
+    return max(1, len(sample.encode("utf-8", "replace")) / len(sample) * 2 / 3)
+
+
 def words(text: str) -> list[str]:
     return _WORD.findall(text)
 

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from itertools import accumulate, pairwise
 
 from .boundary import boundary_before
@@ -13,6 +14,8 @@ from .run import Run
 EXCERPT_CHARS = 120
 NEWS_WEIGHT = 3
 """A loop reaches back over new text only if this many times as much before it is recycled. New text is work."""
+FRAME_WEIGHT = 0.2
+"""What a repeat counts for in records and phrases, which share their frame with the healthy ones before them."""
 SHORT_CHARS = 40
 """A piece this short that is said once may be filler that has not come back yet."""
 
@@ -26,7 +29,7 @@ def locate(run: Run, text: str, end: int, channel: Channel) -> Loop:
     """Describe `run`, with which `text` ends at the offset `end` of the stream."""
     start = len(text) - run.chars
     period = int(run.distinct_chars) if run.measure == "cycle" else None
-    if run.measure in ("lines", "shuffled", "phrases", "masked"):
+    if run.measure in ("lines", "varied", "shuffled", "phrases", "masked"):
         start, keep = _first_copies(with_whitespace(text) if channel == "tool" else text, start, run)
     elif period or run.measure == "counter":
         unit = round(run.distinct_chars)
@@ -54,7 +57,7 @@ def _first_copies(text: str, since: int, run: Run) -> tuple[int, int]:
     pieces = cut_up(text, run.measure)
     keys, offsets = pieces.keys, pieces.offsets
     middle = bisect_left(offsets, since)
-    looped = set(keys[middle:])
+    looped = Counter(keys[middle:])
     sizes = [after - before for before, after in pairwise(offsets)]
     back = (
         sizes[at] * (1 if keys[at] in looped else -1 if sizes[at] <= SHORT_CHARS else -NEWS_WEIGHT)
@@ -62,12 +65,16 @@ def _first_copies(text: str, since: int, run: Run) -> tuple[int, int]:
     )
     reach = list(accumulate(back, initial=0))
     first = middle - reach.index(max(reach))
-    # The healthy text ends where new pieces are furthest ahead of repeated ones.
-    # Records and phrases share their frame with the healthy ones before them, so their repeats count for less.
-    repeat_weight = NEWS_WEIGHT if run.signal == "recycled-lines" and run.material == "prose" else 0.5
+    # The healthy text ends where first copies are furthest ahead of repeats.
+    filler = run.signal == "recycled-lines" and run.material == "prose"
+    once, again = (1, -NEWS_WEIGHT) if filler else (FRAME_WEIGHT, -FRAME_WEIGHT)
+    if run.measure == "shuffled" and filler:  # nothing in it is work, so it is cut at the first repeat
+        again = -len(text)
     said = set()
     totals = [0.0]
     for at in range(first, len(keys)):
-        totals.append(totals[-1] + sizes[at] * (-repeat_weight if keys[at] in said and keys[at] in looped else 1))
+        uses = looped[keys[at]]
+        weight = again if uses and keys[at] in said else 1 if uses > 1 else once
+        totals.append(totals[-1] + sizes[at] * weight)
         said.add(keys[at])
-    return offsets[first], offsets[first + totals.index(max(totals))]
+    return offsets[first], min(offsets[first + totals.index(max(totals))] + (0 if filler else SHORT_CHARS), len(text))

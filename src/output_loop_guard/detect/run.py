@@ -18,7 +18,13 @@ class Run:
     """Its length, with the first copy."""
     distinct_chars: float
     """The length of one copy. If the copies are not exact, what is left once every repeat is removed."""
+    density: float = 1
+    """How much more a character says here than in a Latin script. It is taken for exact cycles, which trip soonest."""
 
     @property
     def copies(self) -> float:
         return self.chars / self.distinct_chars
+
+    def fills(self, text: str) -> bool:
+        """Whether the run may have begun before `text` does. It is seen only from its first whole piece on."""
+        return self.copies >= 2 and len(text) - self.chars < min(self.distinct_chars, len(text) / 8) + 16
