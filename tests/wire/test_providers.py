@@ -216,13 +216,14 @@ class TestRebuiltReplies:
         script = lambda request: whole({"error": "No."}, status) if request.body.get("stream") else ANSWER  # noqa: E731
         assert run(script, "chat", provider=DEEPSEEK, stream=False)[0].text == "All done."
 
-    @pytest.mark.parametrize(
-        ("reply", "status"),
-        [(ODD_STREAMS["an error with a status"], 429), (Raw(chat_stream([{"content": "Half"}]).chunks[:-2]), 502)],
-    )
-    def test_an_error_keeps_its_status_and_half_a_reply_is_never_a_whole_one(self, reply, status):
-        with ScriptedModel([reply]) as model, posing_as(DEEPSEEK, model.url) as http:
-            assert http.post(**streamed(stream=False)).status_code == status
+    def test_an_error_in_the_stream_keeps_its_status(self):
+        with ScriptedModel([ODD_STREAMS["an error with a status"]]) as model, posing_as(DEEPSEEK, model.url) as http:
+            assert http.post(**streamed(stream=False)).status_code == 429
+
+    def test_half_a_stream_is_never_a_whole_reply(self):
+        script = [Raw(chat_stream([{"content": "Half"}]).chunks[:-2]), ANSWER]
+        answer, (_, again) = run(script, "chat", provider=DEEPSEEK, stream=False)
+        assert (answer.text, answer.marker, "stream" in again.body) == ("All done.", None, False)
 
     def test_a_late_blank_chunk_changes_nothing(self):
         message = run([ODD_STREAMS["a late filter chunk"]], "chat", provider=DEEPSEEK, stream=False)[0].message

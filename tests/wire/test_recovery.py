@@ -124,6 +124,19 @@ def test_a_whole_reply_keeps_what_follows_repetition_that_has_ended(dialect):
     assert (answer.text, answer.stop, len(requests)) == (text, "limit", 1)
 
 
+@pytest.mark.parametrize("dialect", ["ollama", "gemini"])
+@modes
+def test_a_call_that_arrives_complete_is_known_to_be_finite(dialect, stream):
+    answer, requests = run([Reply(call("write", text=BLOCK * 200)), ANSWER], dialect, stream=stream)
+    assert (answer.calls, len(requests)) == ([("write", {"text": BLOCK * 200})], 1)
+
+
+@pytest.mark.parametrize("again", [[], [call("run")]], ids=["the cut one", "the rest"])
+def test_a_call_after_the_one_that_looped_keeps_its_place(again):
+    script = [Reply(call("mkdir"), call("write", text=BLOCK * 900), call("run")), Reply(call("write"), *again)]
+    assert [name for name, _ in run(script, "chat", stream=False)[0].calls] == ["mkdir", "write", "run"]
+
+
 @modes
 def test_kept_and_new_calls_never_share_an_id(stream):
     def numbered(*arguments, finish):

@@ -7,6 +7,7 @@ From then on everything goes through here, and leaves as parts.
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import takewhile
 
 from ..text import estimate_tokens
 from .attempt import Attempt, Finding
@@ -32,6 +33,8 @@ class Answer:
         """The visible text at the last cut."""
         self.calls: list[Block] = []
         """The finished calls of the attempts that were cut. They are delivered with the last attempt's."""
+        self.later_calls: list[Block] = []
+        """Finished calls that came after one that was cut. They must not run before its replacement."""
         self.kept_tokens = 0
         """An estimate of what the user gets from the attempts that were cut."""
         self.trimmed_tokens = 0
@@ -103,6 +106,7 @@ class Answer:
         whole = [call for call in attempt.calls if call.is_finished_call or attempt.ending != "limit"]
         self.trimmed_tokens += sum(1 + estimate_tokens(call.text) for call in set(attempt.calls) - set(whole))
         self._keep_calls(whole)
+        self._keep_calls(self.later_calls)
         self.deliver_calls()
 
     def cut(self, attempt: Attempt, finding: Finding | None, lengths: Mapping[Block, int]) -> None:
@@ -115,7 +119,11 @@ class Answer:
                 self._ended.add(block)  # the user has all of it, its end included
             was_cut = block is looped or length < block.size or (block.kind == "text" and block is attempt.current)
             self._pass(block, length, ends=True, was_cut=was_cut)
-        self._keep_calls([call for call in attempt.calls if lengths[call] != DROPPED])
+        before = list(takewhile(lambda call: lengths[call] != DROPPED, attempt.calls))
+        self._keep_calls(before)
+        self.later_calls = [
+            call for call in attempt.calls[len(before) :] if lengths[call] != DROPPED
+        ] or self.later_calls
         self._remember_reasoning(finding, lengths)
         self._remember_text(finding, lengths)
         kept = "".join([block.text[: max(length, 0)] for block, length in lengths.items()])

@@ -123,8 +123,7 @@ class Reply:
             elif self._recovery.settings.dry_run or self._is_better_left(finding, outcome):
                 self._record(finding, "observe")
                 attempt.overlook(finding)
-            elif outcome is Outcome.FAIL and not (finding.flood or finding.block.patient or attempt.ending):
-                # A cut now would end in an error, so the repetition gets every chance to prove finite.
+            elif self._deserves_patience(finding, outcome):
                 loop = finding.block.be_patient()
                 attempt.finding = Finding(finding.block, loop) if loop else None
             else:
@@ -203,6 +202,14 @@ class Reply:
         kept = sum(estimate_tokens(block.text[: max(length, 0)]) for block, length in lengths.items())
         return estimate_tokens("".join([block.text for block in lengths])) - kept >= MIN_RETRY_TOKENS
 
+    def _deserves_patience(self, finding: Finding, outcome: Outcome) -> bool:
+        """Repetition that is known to end, or whose cut would end in an error, gets every chance to prove finite."""
+        block, ending = finding.block, self.attempt.ending
+        if finding.flood or block.patient:
+            return False
+        has_ended = ending == "done" or (block.kind == "tool" and block.is_finished_call)
+        return has_ended or (outcome is Outcome.FAIL and ending is None)
+
     def _deserves_more_tokens(self, lengths: Mapping[Block, int], outcome: Outcome) -> bool:
         """Whether a retry ran out only because it wrote things again. Unguarded, its answer might have fitted."""
         if outcome is not Outcome.CONTINUE:
@@ -269,7 +276,7 @@ class Reply:
     def _follow_up(self, finding: Finding, lengths: Mapping[Block, int], trip: Trip) -> FollowUp:
         answer, looped = self.answer, finding.block
         text = answer.joint.written[: answer.joint.told]
-        calls = [notices.finished_call(call.name, call.text) for call in answer.calls]
+        calls = [notices.finished_call(call.name, call.text) for call in (*answer.calls, *answer.later_calls)]
         if looped.kind == "tool" and not finding.flood:
             calls.append(notices.unfinished_call(looped.name, looped.text[: finding.keep]))
         lost_document = looped.channel == "text" and (looped.constrained or lengths[looped] < finding.keep)

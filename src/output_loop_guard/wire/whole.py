@@ -106,8 +106,8 @@ class WholeExchange(Exchange):
                 self._answer(200, dumps(self._last))
             elif self._cut:
                 self._broke(None)
-            else:
-                self._fail(Failure(message="the upstream ended its reply early", code="upstream_error", status=502))
+            else:  # half a stream says nothing of what the whole reply would have been
+                self.ask = self._asker.original()
 
     def _last_error(self) -> Json:
         return {"error": self._last.get("error") or self._reader.error}
@@ -136,7 +136,7 @@ class WholeExchange(Exchange):
         if not self._cut:
             self._answer_as_it_came()
             return
-        nothing_was_kept = not (self._parts or self._reply.answer.calls)
+        nothing_was_kept = not (self._parts or self._reply.answer.calls or self._reply.answer.later_calls)
         closing = self._finish_retry(choice.ending, choice.reason, usage)
         if self._rules.editable and (self._reply.answer.trimmed_tokens or not nothing_was_kept):
             self._close(closing)
