@@ -55,6 +55,11 @@ def test_a_short_opening_is_not_doubled(healthy, again, new):
     assert added(joint(healthy), again) == new
 
 
+def test_a_continuation_that_speaks_of_the_closing_tag_loses_nothing():
+    continuation = prose(900, 3) + " Reasoning ends at `</think>`, as above."
+    assert added(joint("<think>Hm.</think>" + OPENING), continuation) == continuation
+
+
 @pytest.mark.parametrize("lead", ["", "And the second file:\n\n"])
 def test_a_second_file_keeps_its_imports(lead):
     second = lead + IMPORTS + "def second():\n    return 2\n```\n"
@@ -124,6 +129,7 @@ def test_where_unfinished_json_begins(before, rest):
         ("\n<think>a</think>b", ("a", "b")),
         ("<think>a", ("a", "")),
         ("a</think>b", ("a", "b")),
+        ("The tag </think> ends it.", ("", "The tag </think> ends it.")),
         ("Write `</think>` last.", ("", "Write `</think>` last.")),
     ],
 )

@@ -30,7 +30,7 @@ def test_steps_pair_calls_with_results_by_id_or_else_in_order():
     assert steps == [
         Step("Looking.", [Call("a", "1", "for a"), Call("b", "2", "for b", True)]),
         Step("", [Call("c", "3", "for c"), Call("d", "4", "for d")]),
-        Step("Round one.", []),
+        Step("", [Call("", "Round one.", "Next round.")]),
         Step("Round two.", []),
     ]
     assert Transcript(reversed(entries)).turn_steps(3) == steps[1:]

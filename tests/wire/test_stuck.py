@@ -3,7 +3,7 @@
 import pytest
 from clients import API_ERRORS, DIALECTS, PROMPT_ONLY, Used, ask
 from scripts import ANSWER, call
-from wire_support import HOSTS, connect, posing_as, run, whole
+from wire_support import HOSTS, connect, posing_as, run, streamed, whole
 
 from output_loop_guard.hosts import journal
 from output_loop_guard.testing import Reply, ScriptedModel
@@ -92,3 +92,34 @@ def test_a_refused_notice_is_left_out():
 def test_a_chat_ui_gets_the_stop_as_a_reply(dialect, stream):
     answer, requests = run([ANSWER], dialect, settings={"give_up": "notice"}, stream=stream, history=[FAILED] * 30)
     assert (answer.text.strip()[:12], answer.stop, requests) == ("[Output loop", "done", [])
+
+
+@pytest.mark.parametrize("role", ["tool", "system", "observation"])
+@pytest.mark.parametrize(("differs", "status"), [(True, 200), (False, 400)])
+def test_calls_that_are_written_as_text_are_judged_by_their_results(role, differs, status):
+    steps = [
+        message
+        for step in range(20)
+        for message in (
+            {"role": "assistant", "content": "Action: next_item"},
+            {"role": role, "content": f"Item {'abcdefghijklmnopqrst'[step * differs]}"},
+        )
+    ]
+    with ScriptedModel([ANSWER]) as model, connect("sync", model.url) as http:
+        assert http.post(**streamed(messages=[{"role": "user", "content": "Go."}, *steps])).status_code == status
+
+
+def test_what_a_person_types_beside_a_tool_result_resets_it():
+    reminder = {"type": "text", "text": "<system-reminder>Be brief.</system-reminder>"}
+    result = {"type": "tool_result", "tool_use_id": "t", "content": FAILED.result}
+    used = ("assistant", [{"type": "tool_use", "id": "t", "name": FAILED.name, "input": FAILED.arguments}])
+    history = [*[FAILED] * 20, used]
+    assert "Output loop" in str(run([ANSWER], "messages", history=[*history, ("user", [result, reminder])])[0])
+    typed = ("user", [result, reminder, {"type": "text", "text": "Stop that."}, reminder])
+    assert run([ANSWER], "messages", history=[*history, typed])[0].text == "All done."
+
+
+def test_a_prompt_can_ask_for_equal_steps():
+    rolled = Used("bash", {"command": "./flaky_test.sh"}, "passed")
+    answer, _ = run([ANSWER], "chat", prompt="Run the test 20 times.", history=[rolled] * 15)
+    assert answer.text == "All done."

@@ -70,13 +70,15 @@ class Answer:
         return Finding(block, replace(loop, start=0, keep=0)) if goes_on else finding
 
     def tokens_spent_again(self, attempt: Attempt) -> int:
-        """If a retry has written the repeats again, an estimate of what it spent on output that is not delivered."""
+        """If a retry has written the repeats again, or was about to, what it spent on output that is not delivered."""
         blocks = attempt.blocks.values()
         first_text = next((block for block in blocks if block.kind == "text" and block.size), None)
         repeats = self.joint.written[self.joint.seen :][-_INSISTED_CHARS:]
-        if not (first_text and repeats and repeats in first_text.text):
+        text = first_text.text if first_text else ""
+        if not (repeats and (repeats in text or text[-_INSISTED_CHARS:] in self.joint.written)):
             return 0
-        self._find_seam(first_text, ends=True, was_cut=False)
+        if first_text:
+            self._find_seam(first_text, ends=True, was_cut=False)
         left_out = (block.text for block in blocks if block.kind == "reasoning" and not self.keeps_reasoning)
         return self.restated_tokens + sum(map(estimate_tokens, left_out))
 

@@ -214,14 +214,15 @@ class Reply:
         """Whether a retry ran out only because it wrote things again. Unguarded, its answer might have fitted."""
         if outcome is not Outcome.CONTINUE:
             return False
-        self._spare_tokens = self.answer.tokens_spent_again(self.attempt)
         only_valid_whole = (block for block in lengths if block.kind == "tool" or block.document_from is not None)
         self._restarts = any(lengths[block] < block.size for block in only_valid_whole)
-        self._ran_short = self._restarts or self._spare_tokens >= MIN_RETRY_TOKENS
+        self._ran_short = self._restarts or self.answer.tokens_spent_again(self.attempt) >= MIN_RETRY_TOKENS
         return self._ran_short
 
     def _is_better_left(self, finding: Finding, outcome: Outcome) -> bool:
         """A cap is of use only if the model can be told, and a stored reply that has ended cannot be improved."""
+        if self.attempt.ending == "done" and not (finding.flood or finding.loop.period):
+            return True  # it came to an end, and only looks repetitive, as a long table does
         if finding.loop.signal == REASONING_CAP:
             return outcome is not Outcome.CONTINUE
         return outcome is Outcome.TRUNCATE and not self._rules.editable
@@ -266,6 +267,7 @@ class Reply:
         answer.cut(attempt, finding, lengths)
         written = sum(estimate_tokens(block.text) for block in lengths)
         self.extra_tokens += max(written - (answer.kept_tokens - kept_before), 0)
+        self._spare_tokens = answer.trimmed_tokens
         self._restarts |= 2 * answer.restated_tokens > estimate_tokens(text_before)
         if finding.flood and outcome is Outcome.DELIVER:
             if not self._rules.constrained:

@@ -79,7 +79,7 @@ def find_seam(joint: Joint, text: str, *, ended: bool, prefilled: bool = False, 
     skipped = 0
     if not prefilled and (answer_at or (seen.strip() and (think.may_open(text) or think.thought_start(text)))):
         # The model thinks inline, so the continuation may begin with reasoning, even with no opening tag.
-        closed = text.find(think.CLOSE)
+        closed = think.thought_end(text)
         opened = think.thought_start(text)
         if closed < 0 and not ended:
             return None

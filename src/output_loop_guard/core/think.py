@@ -22,6 +22,14 @@ def split_think(text: str) -> tuple[str, str]:
     if start := thought_start(text):
         thought, _, answer = text[start:].partition(CLOSE)
         return thought, answer
-    thought, closed, answer = text.partition(CLOSE)
-    quoted = OPEN in thought or thought.endswith(("`", '"', "'"))
-    return (thought, answer) if closed and not quoted else ("", text)
+    end = thought_end(text)
+    return (text[:end], text[end + len(CLOSE) :]) if end >= 0 else ("", text)
+
+
+def thought_end(text: str) -> int:
+    """Where the closing tag stands, or -1. One that an answer merely speaks of does not count."""
+    end = text.find(CLOSE)
+    if end < 0 or thought_start(text):
+        return end
+    in_a_sentence = text[end - 1 : end] == " " and text[end + len(CLOSE) :][:1] in (" ", ",", ".")
+    return -1 if OPEN in text[:end] or text[:end].endswith(("`", '"', "'")) or in_a_sentence else end

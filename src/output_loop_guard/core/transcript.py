@@ -99,15 +99,15 @@ class StepBuilder:
         self._outputs, self._results, self._answered = [], [], False
         if not outputs:
             return None
+        text = "".join([output.text for output in outputs if output.channel == "text"])
         calls = [output for output in outputs if output.channel == "tool"]
+        if results and not calls:  # the agent reads its calls from the model's text
+            return Step("", [Call("", text, "\n".join([result.text for result in results]))])
         by_id = {result.call_id: result for result in results if result.call_id}
         ids = {call.call_id for call in calls if call.call_id}
         unclaimed = (result for result in results if result.call_id not in ids)
         paired = ((call, by_id.get(call.call_id) or next(unclaimed, ToolResult(""))) for call in calls)
-        return Step(
-            "".join([output.text for output in outputs if output.channel == "text"]),
-            [Call(call.name, call.text, result.text, result.error) for call, result in paired],
-        )
+        return Step(text, [Call(call.name, call.text, result.text, result.error) for call, result in paired])
 
 
 class Transcript:
@@ -157,6 +157,8 @@ class Transcript:
             count += isinstance(entry, Output) and not (entries and isinstance(entries[-1], Output))
             if isinstance(entry, Human) or count > most:
                 break
+            if isinstance(entry, Output) and entry.channel == "text" and entries and isinstance(entries[-1], Aside):
+                entries[-1] = ToolResult(entries[-1].text)  # some agents report what happened in a system message
             entries.append(entry)
         builder = StepBuilder()
         return [step for step in (*map(builder.add, reversed(entries)), builder.flush()) if step]

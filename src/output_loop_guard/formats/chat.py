@@ -56,10 +56,10 @@ class Chat(ChunkedDialect):
         role = message.get("role")
         if role in ("assistant", "model"):
             yield from outputs(_parts(message))
-        elif role in ("tool", "function"):
-            yield ToolResult(result_text(message.get("content")), string(message.get("tool_call_id")))
-        else:
+        elif role in ("user", "human", "system", "developer"):
             yield (Human if role in ("user", "human") else Aside)(text_of(message.get("content")))
+        else:  # `tool`, or a chat template's own name for it, such as `ipython` or `observation`
+            yield ToolResult(result_text(message.get("content")), string(message.get("tool_call_id")))
 
     def add_turns(self, turns: Sequence[Turn], *, reasoning_field: bool) -> Changes:
         messages = [{"role": turn.role, "content": turn.text} for turn in turns]

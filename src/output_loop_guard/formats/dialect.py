@@ -144,6 +144,8 @@ class Dialect(ABC):
 
     ERROR_STANDS_ALONE: ClassVar[bool] = False
     """Some of its clients see an error in a stream only if one read from the network holds nothing else."""
+    FAILS_IN_STREAM: ClassVar[bool] = False
+    """A stuck agent that asked for a stream is stopped by an error inside one, and not by an HTTP status."""
     HIDES_LIMIT: ClassVar[bool] = False
     """Some of its servers report a reply that hit the token limit as complete."""
 

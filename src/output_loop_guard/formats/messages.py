@@ -24,6 +24,7 @@ _KINDS: dict[str, Kind] = {
 }
 _WITHOUT_SIDE_EFFECTS = {*_KINDS, "compaction", "fallback"}
 """Any other block is taken for the work of a server-side tool, which must not be done twice."""
+_REMINDER_TAGS = ("<system-reminder>", "<environment_details>")
 _STOP_REASONS = {"done": "end_turn", "called": "tool_use", "limit": "max_tokens"}
 
 
@@ -35,6 +36,7 @@ class Messages(Dialect):
         effort=[("output_config", "effort")],
         thinking_tokens=[("thinking", "budget_tokens")],
     )
+    FAILS_IN_STREAM = True  # Claude Code takes a 400 for a refused feature, and sends the request again without it
     keepalive = b'event: ping\ndata: {"type": "ping"}\n\n'
 
     def __init__(self, body: Body, path: str) -> None:
@@ -60,8 +62,10 @@ class Messages(Dialect):
                 result_text(block.get("content")), string(block.get("tool_use_id")), bool(block.get("is_error"))
             )
         text = text_of(content)
-        # Agents put their reminders beside tool results.
-        is_reminder = message.get("role") != "user" or (results and (not text or _is_tagged(text)))
+        # Agents put their reminders beside tool results, and also what a person typed meanwhile.
+        texts = (string(block.get("text")).lstrip() for block in content)
+        only_reminders = all(text.startswith(_REMINDER_TAGS) for text in texts if text)
+        is_reminder = message.get("role") != "user" or (results and only_reminders)
         if not is_reminder:
             yield Human(text)
         elif text:
@@ -126,10 +130,6 @@ class Messages(Dialect):
 def _content(message: Json) -> list[Json]:
     content = message.get("content")
     return [{"type": "text", "text": content}] if isinstance(content, str) else objects(content)
-
-
-def _is_tagged(text: str) -> bool:
-    return text.lstrip().startswith("<") and text.rstrip().endswith(">")
 
 
 def _ending(reason: object) -> Ending:
@@ -289,7 +289,7 @@ class _Writer(Writer):
 
     def fail(self, failure: Failure) -> bytes:
         # Claude Code sends the whole request again unless it has a finished block.
-        shown = b"" if self._blocks or self._start else self.write(Part("text", f"[{failure.message}]"))
+        shown = b"" if self._blocks else self.write(Part("text", f"[{failure.message}]"))
         return shown + self._close() + frames.encode(Messages.error(failure), "error")
 
     def _opening(self) -> bytes:

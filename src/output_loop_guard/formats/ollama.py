@@ -117,10 +117,10 @@ class OllamaChat(_Ollama):
         role, text = message.get("role"), string(message.get("content"))
         if role == "assistant":
             yield from outputs(_parts({"message": message}))
-        elif role == "tool":
-            yield ToolResult(result_text(text, message.get("images")), string(message.get("tool_call_id")))
-        else:
+        elif role in ("user", "system"):
             yield (Human if role == "user" else Aside)(text)
+        else:
+            yield ToolResult(result_text(text, message.get("images")), string(message.get("tool_call_id")))
 
     def add_turns(self, turns: Sequence[Turn], *, reasoning_field: bool) -> Changes:
         messages = [

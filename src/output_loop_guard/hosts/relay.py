@@ -24,7 +24,7 @@ BODY_HEADERS = frozenset({"content-length", "content-encoding", "transfer-encodi
 """They describe bytes that a guarded reply no longer is."""
 FIRST_REQUEST_HEADERS = frozenset({"idempotency-key"})
 """Sent again, they would replay the loop."""
-INLINE_BYTES = 256 << 10
+INLINE_BYTES = 64 << 10
 """A larger whole reply is judged in a worker thread, so that an event loop's other streams go on."""
 _MAX_UPSTREAMS = 256
 

@@ -57,7 +57,7 @@ class Replay:
             self._results.clear()
             self._signature = ""
         elif isinstance(item, Human):
-            self._stuck.end_turn()
+            self._stuck.end_turn(item.text)
             self._recovery.human_spoke()
             self._humans.appendleft(Human(clip(item.text, MAX_PROMPT_CHARS)))
         elif isinstance(item, ToolResult):

@@ -59,14 +59,14 @@ class StuckWatch:
         if self._stretch:
             self._stretch = replace(self._stretch, already_cut=True)
 
-    def end_turn(self) -> None:
+    def end_turn(self, next_prompt: str = "") -> None:
         if len(self._sizes) > 1:
             self._judge_call()
             self._end_stretch()
-            self._detector.reset()
         elif self._call:  # one step cannot be stuck, and most turns in a file of results have no more
             self._builder, self._call = StepBuilder(), None
         self._sizes.clear()
+        self._detector.reset(next_prompt)
 
     def _judge_call(self) -> None:
         call, self._call = self._call, None

@@ -133,9 +133,10 @@ class Exchange(ABC):
             self.ask = self._asker.first(verdict.stuck.notice if trip.action == "notice" else "")
 
     def refuse(self, failure: Failure) -> None:
-        """Answer with an error, and send nothing upstream."""
-        self.ask = None
-        self._fail(failure)
+        """Answer with an error response in place of whatever was planned, and send nothing upstream."""
+        self.ask, self.stream_failure = None, None
+        self._out.clear()
+        Exchange._fail(self, failure)
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.ask, self.stopped, self._status, self._headers = None, False, status, headers

@@ -21,7 +21,8 @@ class StreamedExchange(Exchange):
 
     @property
     def is_holding(self) -> bool:
-        return self._reply.state is State.RETRYING or bool(self._hold.held)
+        # A keep-alive must not overtake output that is ready, which may be the stream's opening event.
+        return not self._out and (self._reply.state is State.RETRYING or bool(self._hold.held))
 
     def _begin_reply(self, *, is_stream: bool) -> bool:
         if is_stream:
@@ -134,7 +135,7 @@ class StreamedExchange(Exchange):
         self._out.append(self._write().end(closing))
 
     def _fail(self, failure: Failure) -> None:
-        if self.head is None:
+        if self.head is None and not self.dialect.FAILS_IN_STREAM:
             super()._fail(failure)
         else:
             self.stream_failure = failure

@@ -23,12 +23,14 @@ def judge_turn(transcript: Transcript, settings: Settings, can_tell: Callable[[]
     steps = transcript.turn_steps(WINDOW_STEPS) if settings.steps != "off" else []
     may_stop = settings.steps == "stop"
     verdict = _replay(steps, StepDetector(may_stop=may_stop)) if steps else None
-    # The human's language and earlier signatures take a long read of the history. Only a stuck agent pays for that.
-    if verdict and not can_tell():
-        return _replay(steps, StepDetector(may_stop=may_stop, patience=_WITHOUT_NOTICES))
-    if verdict and transcript.is_chinese:
-        return _replay(steps, StepDetector(may_stop=may_stop, chinese=True))
-    return verdict
+    if verdict is None:
+        return None
+    # The prompt and earlier signatures take a long read of the history. Only an agent that seems stuck pays for that.
+    patience = Patience() if can_tell() else _WITHOUT_NOTICES
+    return _replay(
+        steps,
+        StepDetector(prompt=transcript.prompt, chinese=transcript.is_chinese, may_stop=may_stop, patience=patience),
+    )
 
 
 def _replay(steps: list[Step], detector: StepDetector) -> Verdict | None:
