@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..core.steps import WINDOW_STEPS, Patience, StepDetector, Stuck
-from ..core.transcript import Step, Transcript
+from ..core.transcript import Transcript
 from ..settings import Settings
 
 _WITHOUT_NOTICES = Patience(stop=2 * Patience().stop)
@@ -21,18 +21,13 @@ class Verdict:
 def judge_turn(transcript: Transcript, settings: Settings, can_tell: Callable[[], bool]) -> Verdict | None:
     """`can_tell` says whether a notice would reach the model."""
     steps = transcript.turn_steps(WINDOW_STEPS) if settings.steps != "off" else []
-    may_stop = settings.steps == "stop"
-    verdict = _replay(steps, StepDetector(may_stop=may_stop)) if steps else None
-    if verdict is None:
+    if len(steps) < Patience().notice:
         return None
-    # The prompt and earlier signatures take a long read of the history. Only an agent that seems stuck pays for that.
-    patience = Patience() if can_tell() else _WITHOUT_NOTICES
-    return _replay(
-        steps,
-        StepDetector(prompt=transcript.prompt, chinese=transcript.is_chinese, may_stop=may_stop, patience=patience),
+    detector = StepDetector(
+        prompt=transcript.prompt,
+        chinese=transcript.is_chinese,
+        may_stop=settings.steps == "stop",
+        patience=Patience() if can_tell() else _WITHOUT_NOTICES,
     )
-
-
-def _replay(steps: list[Step], detector: StepDetector) -> Verdict | None:
     verdicts = [detector.feed(step) for step in steps]
     return Verdict(detector.standing, is_new=verdicts[-1] is not None) if detector.standing else None
