@@ -64,6 +64,7 @@ class Example:
     """The lag within which a made-up loop must be cut."""
     quick: bool = True
     """Whether the quicker tables must pass it too, if it is healthy."""
+    weight: float = 1
     name: str = ""
     looks: dict = field(default_factory=dict)
     """By row: the offset, length, distinct characters, bounds and waits of each run that a look found."""
@@ -93,7 +94,7 @@ class Recorder(Detector):
 
 def measure(record):
     text, onset = record["text"], record["onset"] if record["label"] == "loop" else None
-    extras = {key: record[key] for key in ("deadline", "quick") if key in record}
+    extras = {key: record[key] for key in ("deadline", "quick", "weight") if key in record}
     example = Example(record["source"], record["channel"], onset, len(text), name=record.get("id", ""), **extras)
     rng = random.Random(len(text))
     if onset is None:
@@ -113,24 +114,16 @@ def measure(record):
 
 
 def made_up(seeds=range(100, 103)):
+    """The tests' cases, on other seeds. Each loop has a deadline a little inside the one that the tests set."""
     import repetition
     import samples
 
     def record(name, channel, text, seed, **more):
-        lead, text = (
-            samples.prose(700 + 53 * seed % 400, seed) + ".\n",
-            text + "\n" + samples.prose(600) * (not more.get("deadline")),
-        )
+        lead, is_loop = samples.prose(700 + 53 * seed % 400, seed) + ".\n", "deadline" in more
+        text = text if is_loop else text + "\n" + samples.prose(600)
         lead, text = map(repetition.escaped, (lead, text)) if channel == "tool" else (lead, text)
-        label = "loop" if "deadline" in more else "healthy"
-        return {
-            "id": name,
-            "source": MADE_UP,
-            "channel": channel,
-            "label": label,
-            "onset": len(lead),
-            "text": lead + text,
-        } | more
+        more |= {"label": "loop" if is_loop else "healthy", "onset": len(lead)}
+        return {"id": name, "source": MADE_UP, "channel": channel, "text": lead + text} | more
 
     for seed in seeds:
         answer = ("text", "tool")[seed % 2]
@@ -153,7 +146,7 @@ def made_up(seeds=range(100, 103)):
             yield record(name, answer, text, seed, quick=False)
     for case in repetition.read_cases("field-cases").values():
         deadline = 15_000 if case.get("kind") == "counter" else 5500 if case["channel"] == "reasoning" else 9000
-        yield case | {"source": MADE_UP, "deadline": deadline, "quick": case["channel"] == "reasoning"}
+        yield case | {"source": MADE_UP, "deadline": deadline, "quick": case["channel"] == "reasoning", "weight": 2}
 
 
 def real_files(folders, each_kind=60):
@@ -173,10 +166,10 @@ def real_files(folders, each_kind=60):
 
 def read_examples(args):
     if args.cache and args.cache.exists():
-        return pickle.loads(args.cache.read_bytes())
+        return [Example(**fields) for fields in pickle.loads(args.cache.read_bytes())]
     examples = list(map(measure, [*read_corpus(args.corpus), *real_files(args.files), *made_up()]))
     if args.cache:
-        args.cache.write_bytes(pickle.dumps(examples))
+        args.cache.write_bytes(pickle.dumps(list(map(vars, examples))))
     return examples
 
 
@@ -185,7 +178,7 @@ def weight_of(example, table):
     reasoning, loop = example.channel == "reasoning", example.onset is not None
     if example.source == MADE_UP:
         if table in ("reasoning", "answer"):
-            return MADE_UP_WEIGHT * (reasoning == (table == "reasoning"))
+            return MADE_UP_WEIGHT * example.weight * (reasoning == (table == "reasoning"))
         return example.quick * (reasoning if loop else 1)
     long = loop and example.chars - example.onset >= LONG_CHARS
     if table == "reasoning" and not reasoning:  # there are few loops in reasoning, and those in answers look alike

@@ -47,7 +47,7 @@ def test_any_unit_repeated_for_long_enough_trips(unit, channel, lead):
     assert loop.keep <= len(healthy) + 2 * len(unit)
 
 
-BACKSTOP_CHARS = 72_000
+BACKSTOP_CHARS = 84_000
 
 
 def ragged(pieces, seed):

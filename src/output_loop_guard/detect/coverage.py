@@ -16,7 +16,8 @@ from .run import Run
 
 PHRASE_CHARS = {"phrases": 12, "masked": 18}
 """About two words, and three where the mask has made them more alike."""
-MAX_WORD_CHARS = 20
+MAX_WORD_CHARS = 11
+"""Where spaces are further apart than this, they do not mark the words."""
 MAX_PHRASE_WORDS = 4
 """Phrases of more one-letter words would make a stutter look varied."""
 LATEST_CHARS = 256
@@ -27,6 +28,8 @@ SHUFFLED_SHARE, VARIED_SHARE = 0.4, 0.85
 A draft that is copied keeps it more often than the second."""
 MIN_RETURNS = 1.05
 """Each must also have come back more than once on average, so that a list may be sorted or said backwards."""
+STRING_CHARS, STRING_COPIES = 8, 50
+"""Healthy code and tables use each string of this length up to about twenty times."""
 MIN_MASKED_WORDS = 8
 """With fewer words in the sample, the numbers that the mask hides are all that the text says."""
 VALUES_PER_FRAME = 3
@@ -109,6 +112,16 @@ def recycled(text: str, channel: Channel, measure: str) -> Iterator[Run]:
         material = "data"
     measure = _order_of(keys) if measure == "lines" else measure
     yield Run(measure=measure, signal=signal, material=material, chars=chars, distinct_chars=distinct)
+
+
+def few_strings(text: str) -> Iterator[Run]:
+    """The last resort for a very long text with no words or sentences to cut it into: count its short strings."""
+    distinct = len({text[at : at + STRING_CHARS] for at in range(len(text))})
+    if len(text) > STRING_COPIES * distinct:
+        material = material_of(sample_of(text, len(text), escaped=False))
+        yield Run(
+            measure="phrases", signal="recycled-phrases", material=material, chars=len(text), distinct_chars=distinct
+        )
 
 
 def _outweighed_from(pieces: Pieces) -> int:

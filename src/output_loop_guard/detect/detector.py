@@ -194,7 +194,7 @@ class Detector:
         if runs:
             self._full_at = min(self._full_at, end + max(chars_to_go, self._stretch // 10))
         sentences = [run for run in runs if run.material == "prose" and run.chars > BLOCK_CHARS]
-        quick = min(chars_to_go, QUICK_INTERVAL_CHARS // (2 if sentences else 1))
+        quick = min(chars_to_go, QUICK_INTERVAL_CHARS // (2 if sentences or self._doubts else 1))
         quick = self._always_every or self._settings.check_every_chars or quick
         self._quick_at = end + quick if self._always_every or self._gate.stale_chars else _NEVER
         suspect = any(run.chars >= SUSPECT_SHARE * self._judge.needed_chars(run, truncated=True) for run in runs)

@@ -1,8 +1,9 @@
 """Chooses the measures that are worth their cost at one look, and the best account of what they find."""
 
-from .coverage import LATEST_CHARS, recycled
+from .coverage import LATEST_CHARS, few_strings, recycled
 from .cycles import counters, cycles
 from .gibberish import gibberish
+from .judge import BACKSTOP_CHARS
 from .loop import Channel
 from .material import NUMBER, SAMPLE_CHARS, material_of, with_whitespace
 from .plugin_rules import PluginRules
@@ -41,6 +42,8 @@ class Measures:
                 ragged += [*recycled(spaced[-NEAR_CHARS - stretch * 5 // 4 :], channel, "phrases"), *gibberish(spaced)]
             if stretch >= LONG_STRETCH and NUMBER.search(spaced, len(spaced) - LATEST_CHARS):
                 ragged += recycled(spaced, channel, "masked")
+            if stretch >= LONG_STRETCH and len(text) >= BACKSTOP_CHARS:
+                ragged += few_strings(spaced)
         if not ragged:
             return runs
         before = text[:-LATEST_CHARS]  # a cycle or a counter that has just ended still explains the text
