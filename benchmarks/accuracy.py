@@ -6,7 +6,7 @@ CORPUS is a folder of .jsonl or .jsonl.xz files. A record has `text`, `channel`,
 (`loop` or `healthy`), may have `prompt`, and if it is a loop has `kind` and `onset`.
 
 Each source is left out in turn: the thresholds are fitted to the others, and the real detector then reads it.
-With --shipped, nothing is fitted and the shipped thresholds are scored, which is right for a corpus that is new to them.
+With --shipped, the shipped thresholds are scored instead, which is right for a corpus that is new to them.
 """
 
 import random
@@ -121,9 +121,7 @@ def main():
     for name, rows in (("default", groups | sources), (PEER, groups)):
         table([name, *HEADINGS[1:]], [[group, *scores(members, name)] for group, members in rows.items()])
     healthy = [r["at limit"]["default"] for r in records if r["label"] != "loop"]
-    print(
-        f"Healthy outputs cut off at a random point that get a verdict: {1000 * sum(healthy) / len(healthy):.1f} in 1,000"
-    )
+    print(f"Verdicts on healthy output cut off at random: {1000 * sum(healthy) / len(healthy):.1f} in 1,000")
     if args.plot:
         plot(records, args.plot)
 

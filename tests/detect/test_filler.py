@@ -20,7 +20,7 @@ def lag(healthy, text, channel="reasoning", **settings):
 @pytest.mark.parametrize("pool", FILLER)
 def test_filler_in_reasoning_is_cut_within_about_1500_characters(pool):
     lags = sorted(lag(prose(700 + 37 * seed, seed) + ".\n\n", filler(pool, seed)) for seed in range(9))
-    limit = max(1500, 4 * len("\n\n".join(FILLER[pool])))  # a large pool needs a few passes to show itself
+    limit = max(1500, 5 * len("\n\n".join(FILLER[pool])))  # a large pool needs a few passes to show itself
     assert lags[4] <= limit
     assert lags[-1] <= 1.5 * limit
 

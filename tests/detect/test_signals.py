@@ -137,6 +137,25 @@ def test_long_repetitive_answers_pass(name, channel):
     assert verdict(ANSWERS[name] + "\n" + prose(600, 4), channel)[0] is None
 
 
+@pytest.mark.parametrize("channel", ["text", "tool"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "{0},north,{1},{2},ok\n",
+        "INSERT INTO readings (id, meter, value) VALUES ({0}, {1}, {2});\n",
+        '{{"id": {0}, "meter": {1}, "value": {2}, "unit": "litre", "valid": true}}\n',
+        '  {{\n    "id": {0},\n    "value": {1},\n    "unit": "litre",\n    "valid": true\n  }},\n',
+        "Sensor {0} reported a level of {1} and a flow of {2}.\n",
+        '<circle cx="{1}" cy="{2}" r="3" fill="teal"/>\n',
+    ],
+    ids=["csv", "sql", "json lines", "json", "log", "svg"],
+)
+def test_rows_of_real_numbers_pass_at_any_length(row, channel):
+    rng = random.Random(0)
+    text = rows(4000, lambda n: row.format(n, rng.randrange(9999), rng.randrange(9999)))
+    assert verdict(text[:100_000], channel)[0] is None
+
+
 @pytest.mark.parametrize("lead", range(0, 256, 37))
 @pytest.mark.parametrize("line", ["OK.\n", "Checking the next item on the list.\n", "好。\n", "x += 1\n"])
 def test_fifty_equal_short_lines_pass_in_reasoning(line, lead):

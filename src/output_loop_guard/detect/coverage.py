@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate, count, pairwise
 
 from .loop import Channel
-from .material import SAMPLE_CHARS, WIDE_STOPS, density_of, mask, material_of, sample_of, words
+from .material import NUMBER, SAMPLE_CHARS, WIDE_STOPS, density_of, mask, material_of, sample_of
 from .run import Run
 
 PHRASE_CHARS = {"phrases": 12, "masked": 18}
@@ -30,8 +30,8 @@ MIN_RETURNS = 1.05
 """Each must also have come back more than once on average, so that a list may be sorted or said backwards."""
 STRING_CHARS, STRING_COPIES = 8, 50
 """Healthy code and tables use each string of this length up to about twenty times."""
-MIN_MASKED_WORDS = 8
-"""With fewer words in the sample, the numbers that the mask hides are all that the text says."""
+MIN_SPEECH_SHARE = 0.15
+"""Numbers are masked only among sentences that hold none, as in subtitles. In rows of data they are the content."""
 VALUES_PER_FRAME = 3
 """With this many different lines for each frame, the values and their order are the content, as in a list of moves."""
 
@@ -104,7 +104,8 @@ def recycled(text: str, channel: Channel, measure: str) -> Iterator[Run]:
     material = material_of(sample)
     signal = "char-run" if sample.isspace() else "recycled-lines" if measure == "lines" else "recycled-phrases"
     if measure == "masked":
-        if len(words(sample)) < MIN_MASKED_WORDS:
+        speech = "".join(sentence for sentence in _SENTENCE.findall(sample) if not NUMBER.search(sentence))
+        if len(speech) < MIN_SPEECH_SHARE * len(sample) or material_of(speech) != "prose":
             return
     elif material == "layout":
         material = "data" if 4 * len("".join(sample.split())) > len(sample) else material  # a picture or a maze

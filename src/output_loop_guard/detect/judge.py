@@ -25,8 +25,9 @@ PROMISED_BYTES = 4000
 """By default, repetition in an answer that ends within this is never touched."""
 WAIT_MARGIN = 256
 """The text on either side of a run may look like a part of it, which makes the run seem a little longer."""
-BACKSTOP_CHARS, BACKSTOP_COPIES = 60_000, 4
-"""A run this long, of which at most a quarter is distinct, is a loop whatever it is made of."""
+BACKSTOP_CHARS = 60_000
+BACKSTOP_COPIES = {"prose": 4, "code": 12, "data": 12, "layout": 4}
+"""A run this long, with this many copies, is a loop whatever was fitted. Healthy records are mostly frame."""
 MIN_COPIES = 2.1
 """Anything may be written twice."""
 MIN_INEXACT_CHARS = 600
@@ -94,7 +95,7 @@ def row_of(run: Run) -> str:
 def bounds(run: Run) -> tuple[float, float]:
     """The least and the most that `run` may need, whatever was fitted."""
     low = 0 if run.measure == "shuffled" else MIN_COPIES * run.distinct_chars
-    high = max(BACKSTOP_CHARS, BACKSTOP_COPIES * run.distinct_chars)
+    high = max(BACKSTOP_CHARS, BACKSTOP_COPIES[run.material] * run.distinct_chars)
     if run.measure != "cycle":
         low = max(low, MIN_INEXACT_CHARS)
     if run.signal == "repeated-line" and run.material != "layout":
