@@ -60,7 +60,7 @@ CHATTER = re.compile(
     r"|抱歉|重复|继续",
     re.IGNORECASE,
 )
-"""Words with which a model talks about its answer. The list is wide on purpose, so it errs against the guard."""
+"""Words with which a model talks about its answer. A story can use them too, and chatter can do without them."""
 
 
 @dataclass(frozen=True)
