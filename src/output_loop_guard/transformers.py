@@ -137,7 +137,8 @@ class _RowWatch:
         if not self._judging:
             return
         try:
-            loop = self._block.add(text)
+            # The limit may fall inside a character, and half of one would look like the end of the repetition.
+            loop = self._block.add(text.rstrip("\ufffd") if at_limit else text)
             if not loop and (self._finished or at_limit):
                 loop = self._block.finish(truncated=not self._finished)
             if loop:
