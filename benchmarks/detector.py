@@ -16,7 +16,7 @@ from degen_guard import DegenGuard
 
 from output_loop_guard import Detector
 
-CHARS = 1_000_000
+CHARS = 500_000
 
 
 def nanoseconds(make, texts, size, rounds=2):
@@ -63,17 +63,17 @@ def main():
         for chars, size in (10_000, 1), (10_000, 4), (100_000, 4), (CHARS, 4), (CHARS, CHARS):
             streams = [whole[at : at + chars] for at in range(0, len(whole), chars)]  # the same text in every column
             row.append(round(nanoseconds(text, streams, size, rounds=1)))
-    table(["ns a character", "10 kB by 1", "10 kB by 4", "100 kB by 4", "1 MB by 4", "1 MB at once"], rows)
+    table(["ns a character", "10 kB by 1", "10 kB by 4", "100 kB by 4", "500 kB by 4", "500 kB at once"], rows)
 
     print(f"A reply of 100 characters: {nanoseconds(text, [inputs['prose'][:100]] * 2000, 4) / 10:.1f} µs")
     emoji = inputs["prose"][:260_000].replace(". ", " 😀. ")  # four bytes a character, and every signal at work
     inputs["a redraft with emoji"] = emoji + "\n" + emoji[-60_000:]
     for name in ("a redraft with emoji", "chinese", "code"):
         before = psutil.Process().memory_info().rss
-        live = inputs[name + " detectors"] = [text() for _ in range(100)]
+        live = inputs[name + " detectors"] = [text() for _ in range(30)]
         for detector in live:
             detector.feed(inputs[name][-160_000:])
-        print(f"A live detector after {name}: {(psutil.Process().memory_info().rss - before) / 100e3:.0f} kB")
+        print(f"A live detector after {name}: {(psutil.Process().memory_info().rss - before) / 30e3:.0f} kB")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,8 @@ _SPACED_WORD = re.compile(r"\S*+\s*+")
 _RUN_OF_ONE = re.compile(r"(.)\1+")
 _VARIABLE = re.compile(r"\b[A-Z]\w*")
 
-Key = str | tuple[str, ...]
+Key = str | int
+"""A sentence, or the hash of a phrase, which is much quicker to compare than its words."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,7 @@ def cut_up(text: str, measure: str) -> Pieces:
     parts = list(map(str.strip, parts if compared is text else pattern.findall(compared)[:-2]))
     if width == 1:
         return Pieces(parts, offsets)
-    return Pieces(list(zip(*(parts[at:] for at in range(width)), strict=False)), offsets[width - 1 :])
+    return Pieces(list(map(hash, zip(*(parts[at:] for at in range(width)), strict=False))), offsets[width - 1 :])
 
 
 def _words_of(sample: str, measure: str) -> tuple[re.Pattern[str], int]:
@@ -117,12 +118,13 @@ def recycled(text: str, channel: Channel, measure: str) -> Iterator[Run]:
 
 def few_strings(text: str) -> Iterator[Run]:
     """The last resort for a very long text with no words or sentences to cut it into: count its short strings."""
-    distinct = len({text[at : at + STRING_CHARS] for at in range(len(text))})
-    if len(text) > STRING_COPIES * distinct:
-        material = material_of(sample_of(text, len(text), escaped=False))
-        yield Run(
-            measure="phrases", signal="recycled-phrases", material=material, chars=len(text), distinct_chars=distinct
-        )
+    strings: set[str] = set()
+    for start in range(0, len(text), SAMPLE_CHARS):
+        strings.update(text[at : at + STRING_CHARS] for at in range(start, min(start + SAMPLE_CHARS, len(text))))
+        if STRING_COPIES * len(strings) >= len(text):
+            return
+    material, distinct = material_of(sample_of(text, len(text), escaped=False)), len(strings)
+    yield Run(measure="phrases", signal="recycled-phrases", material=material, chars=len(text), distinct_chars=distinct)
 
 
 def _outweighed_from(pieces: Pieces) -> int:
@@ -146,8 +148,8 @@ def _order_of(keys: Sequence[Key]) -> str:
     returns = returned_chars = as_before = 0
     for key, following in pairwise(key for key in keys if uses[key] > 1):
         if key in followed_by:
-            returns, returned_chars = returns + 1, returned_chars + len(key)
-            as_before += len(key) * (followed_by[key] == following)
+            returns, returned_chars = returns + 1, returned_chars + len(str(key))
+            as_before += len(str(key)) * (followed_by[key] == following)
         followed_by[key] = following
     if returns <= MIN_RETURNS * len(followed_by) or as_before >= VARIED_SHARE * returned_chars:
         return "lines"
