@@ -90,7 +90,7 @@ def plot(records, path):
     axes.margins(x=0.12)
     axes.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="lower right", frameon=False, fontsize=8)
     figure.savefig(path, dpi=120)
 
 
