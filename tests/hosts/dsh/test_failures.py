@@ -29,7 +29,7 @@ def configured(dsh, **config):
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 @pytest.mark.parametrize(("sign", "said"), [("SIGKILL", "ended"), ("SIGSTOP", "did not answer")])
 def test_a_child_lost_in_mid_stream_is_replaced(dsh, sign, said):
-    healthy = prose(1200)
+    healthy = prose(1200) + "\n"
     lost = []
 
     def script(request):

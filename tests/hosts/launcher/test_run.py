@@ -118,7 +118,10 @@ def test_input_open_files_arguments_and_status_are_the_commands_own(place):
 
 
 @pytest.mark.parametrize("name", ["INT", "KILL", "PIPE"])
-def test_death_by_a_signal_is_passed_up(place, name):
+def test_death_by_a_signal_is_passed_up(place, name, request):
+    # A test run that was started in the background ignores SIGINT, and the command would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     done = run(place, "--", "sh", "-c", f"kill -{name} $$")
     assert (done.returncode, done.stderr.count("\n")) == (-signal.Signals["SIG" + name], 1)
 
