@@ -46,8 +46,6 @@ class Rules:
     """False if the server stores the reply, so that the user must get an attempt exactly as it was, or an error."""
     signed: bool | None = None
     """Whether the upstream signs its reasoning. `None` leaves it to the signatures that are seen."""
-    stores_notices: bool = False
-    """The host keeps the conversation, so a signature made after a notice stays valid."""
 
 
 class State(Enum):
@@ -71,9 +69,9 @@ class Reply:
         self._rules = rules
         self._was_told = False  # the attempt under way answers a conversation that the client does not have
         self._thinks = False
-        self._restarts = False
+        self._restarts = False  # the model writes its whole output again, so a retry needs the whole token limit
         self._spare_tokens = 0  # what the last attempt spent on output that is not delivered
-        self._ran_short = False
+        self._ran_short = False  # a retry has been asked again for want of tokens, which happens only once
         self.attempt = self._new_attempt()
 
     @property
@@ -94,12 +92,9 @@ class Reply:
     def tokens_left(self) -> int | None:
         """The token limit for a retry, so that the whole reply keeps within the client's."""
         limit = self._rules.max_tokens
-        # A model that wrote its answer again from the top will do so again, and that part is not delivered twice.
-        return (
-            limit
-            if limit is None or self._restarts
-            else min(limit, limit - self.answer.kept_tokens + self._spare_tokens)
-        )
+        if limit is None or self._restarts:
+            return limit
+        return min(limit, limit - self.answer.kept_tokens + self._spare_tokens)
 
     def arrived_whole(self, parts: list[Part], *, ended_by_itself: bool) -> None:
         """Add a reply that was not streamed. It is paid for, so repetition that has ended gets all patience."""
@@ -160,7 +155,7 @@ class Reply:
         self.state = State.ENDED
 
     def _drop_reasoning_signed_over_notice(self) -> None:
-        if self._was_told and not self._rules.stores_notices and self.signed:
+        if self._was_told and self.signed:
             self.answer.keeps_reasoning = False
 
     def _new_attempt(self, *, patient: bool = False, judges_reasoning: bool = True) -> Attempt:
@@ -187,7 +182,7 @@ class Reply:
         if finding.flood and rules.editable:
             return Outcome.FAIL if spoiled else Outcome.DELIVER
         has_reasoning = any(block.kind == "reasoning" for block in lengths)
-        bound_to_request = has_reasoning and not (rules.stores_notices or self._was_told) and self.signed
+        bound_to_request = has_reasoning and not self._was_told and self.signed
         if not (spoiled or attempt.has_side_effects or rules.retry == "never"):
             if rules.retry == "continue" and not bound_to_request:
                 if finding.loop.signal == SHORT_LIMIT or self._leaves_room(lengths):
