@@ -84,20 +84,11 @@ def test_healthy_replies_pass(commands):
     assert first_flood(commands)[0] is None
 
 
-def test_calls_are_suspect_only_while_they_repeat():
-    watch, suspects = FloodWatch(), []
-    for name in "xababc":
-        watch.add(name, "{}")
-        suspects.append(watch.suspect_from)
-    assert suspects == [None, None, None, 3, 3, None]
-
-
 @pytest.mark.parametrize("seed", range(30))
-def test_a_host_that_holds_back_suspects_runs_just_the_calls_to_keep(seed):
+def test_all_that_a_flood_drops_repeats_what_it_keeps(seed):
     rng = random.Random(seed)
-    names = rng.choices("abc", k=rng.randrange(20)) + rng.choices("abc", k=rng.randint(1, 6)) * 60 + ["z"]
-    watch, released = FloodWatch(), 0
-    for count, name in enumerate(names, 1):
-        flood = watch.add(name, "{}")
-        released = max(released, count if watch.suspect_from is None else watch.suspect_from)
-    assert released == flood.keep
+    names = rng.choices("abc", k=rng.randrange(20)) + rng.choices("abc", k=rng.randint(1, 6)) * 60
+    watch = FloodWatch()
+    seen, flood = next((count, flood) for count, name in enumerate(names, 1) if (flood := watch.add(name, "{}")))
+    assert flood.period <= flood.keep < seen
+    assert names[flood.keep : seen] == names[flood.keep - flood.period : seen - flood.period]

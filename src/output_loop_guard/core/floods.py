@@ -75,11 +75,3 @@ class FloodWatch:
     @cached_property
     def _asked_rounds(self) -> int:
         return asked_rounds(self._inputs.prompt) if self._inputs else 0
-
-    @property
-    def suspect_from(self) -> int | None:
-        """The index of the first call that a flood could still take back. The calls before it are safe to run."""
-        if self._flood:
-            return self._flood.keep
-        repeats = max(self._repeats.values())
-        return self._calls - repeats if repeats else None
