@@ -130,10 +130,10 @@ async def crowd(session, guard):
 async def over_http(upstream, relay, guard, litellm):
     headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers) as session:
+        await large_replies(session, upstream, guard)  # first, while the proxy's heap says nothing of other work
         await compare_cpu(session, relay, guard, litellm)
         await compare_first_token(session, upstream, guard)
         await crowd(session, guard)
-        await large_replies(session, upstream, guard)
 
 
 def main():

@@ -70,10 +70,10 @@ def data_of(frame: bytes) -> bytes | None:
 
 def decode(frame: bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
     """The frame's JSON as the decoder's type, or `None` if it has no such data."""
-    at = frame.find(b"data:")
+    before, found, data = frame.partition(b"data:")
     try:
-        if at == 0 or (at > 0 and frame[at - 1] == 10):
-            return decoder.decode(frame[at + 5 :])
+        if found and (not before or before[-1] == 10):  # at the start of a line
+            return decoder.decode(data)
     except (ValueError, RecursionError):
         pass
     try:  # several data lines, a trailing field, or a lone surrogate

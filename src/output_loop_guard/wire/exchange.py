@@ -55,6 +55,9 @@ class Taking(Enum):
     DECLINED = auto()
 
 
+_READING = Taking.READING  # looked up for every chunk
+
+
 class Exchange(ABC):
     def __init__(self, request: Request, dialect: Dialect, recovery: Recovery) -> None:
         self.dialect = dialect
@@ -152,14 +155,16 @@ class Exchange(ABC):
             self._taking, self._error_body = Taking.DECLINED, bytearray()
 
     def feed(self, chunk: bytes) -> bytes:
-        if self._taking is Taking.PASSING:
-            return chunk
-        if self._taking is Taking.READING:
+        if self._taking is _READING:
             self._read(chunk)
+        elif self._taking is Taking.PASSING:
+            return chunk
         else:
             self._error_body += chunk
             self.stopped = len(self._error_body) > _MAX_ERROR_BYTES
-        return b"" if self.stopped else self.drain()
+        if self.stopped:
+            return b""
+        return self._out.pop() if len(self._out) == 1 else self.drain()
 
     def end(self, error: Exception | None = None, *, timed_out: bool = False) -> bool:
         """The response is over, by `error` if it broke. Return whether the host must raise that after `drain`.

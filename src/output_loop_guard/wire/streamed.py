@@ -31,9 +31,10 @@ class StreamedExchange(Exchange):
         return is_stream
 
     def _read(self, chunk: bytes) -> None:
-        frames = self._framer.feed(chunk)
-        limit = self._settings.max_event_bytes
-        if len(self._framer.rest) > limit or (frames and max(map(len, frames)) > limit):
+        framer, limit = self._framer, self._settings.max_event_bytes
+        may_be_too_large = len(framer.rest) + len(chunk) > limit
+        frames = framer.feed(chunk)
+        if may_be_too_large and max(map(len, [*frames, framer.rest])) > limit:
             self._end_in_error(f"an upstream event is larger than max_event_bytes ({limit})", "event_too_large")
         elif self._cut:
             self._read_retry(frames)
