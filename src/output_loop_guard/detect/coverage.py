@@ -12,7 +12,7 @@ from itertools import accumulate, count, pairwise
 
 from .loop import Channel
 from .material import NUMBER, SAMPLE_CHARS, WIDE_STOPS, density_of, mask, material_of, sample_of
-from .run import Run
+from .run import Run, fills
 
 PHRASE_CHARS = {"phrases": 12, "masked": 18}
 """About two words, and three where the mask has made them more alike."""
@@ -32,6 +32,8 @@ STRING_CHARS, STRING_COPIES = 8, 50
 """Healthy code and tables use each string of this length up to about twenty times."""
 MIN_SPEECH_SHARE = 0.15
 """Numbers are masked only among sentences that hold none, as in subtitles. In rows of data they are the content."""
+SPEECH_CHARS = 4096
+"""Such sentences are first looked for in this much of the ending, so that a long table is not cut up in vain."""
 VALUES_PER_FRAME = 3
 """With this many different lines for each frame, the values and their order are the content, as in a list of moves."""
 
@@ -78,8 +80,14 @@ def _words_of(sample: str, measure: str) -> tuple[re.Pattern[str], int]:
     return pattern, max(1, min(round(PHRASE_CHARS[measure] * uses / weight), MAX_PHRASE_WORDS))
 
 
-def recycled(text: str, channel: Channel, measure: str) -> Iterator[Run]:
-    """The ending of `text` in which repeats most outweigh what is said once."""
+def recycled(text: str, channel: Channel, measure: str, *, inner: bool = False) -> Iterator[Run]:
+    """The ending of `text` in which repeats most outweigh what is said once.
+
+    With `inner`, a run that fills `text` is not wanted, which spares the work of describing it.
+    """
+    escaped = channel == "tool"
+    if measure == "masked" and not _holds_speech(sample_of(text, min(len(text), SPEECH_CHARS), escaped=escaped)):
+        return
     pieces = cut_up(text, measure)
     first = _outweighed_from(pieces)
     keys, offsets = pieces.keys[first:], pieces.offsets[first:]
@@ -99,18 +107,17 @@ def recycled(text: str, channel: Channel, measure: str) -> Iterator[Run]:
     chars, keys = len(text) - offsets[since], keys[since:]
     last_uses = dict(zip(keys, count(since)))
     distinct = new_chars + sum(offsets[at + 1] - offsets[at] for at in last_uses.values())
-    if chars < MIN_COPIES * distinct:
+    if chars < MIN_COPIES * distinct or (inner and fills(text, chars, distinct)):
         return
-    sample = sample_of(text, chars, escaped=channel == "tool")
+    sample = sample_of(text, chars, escaped=escaped)
     material = material_of(sample)
     signal = "char-run" if sample.isspace() else "recycled-lines" if measure == "lines" else "recycled-phrases"
     if measure == "masked":
-        speech = "".join(sentence for sentence in _SENTENCE.findall(sample) if not NUMBER.search(sentence))
-        if len(speech) < MIN_SPEECH_SHARE * len(sample) or material_of(speech) != "prose":
+        if not _holds_speech(sample):
             return
     elif material == "layout":
         material = "data" if 4 * len("".join(sample.split())) > len(sample) else material  # a picture or a maze
-    elif _lists_values(sample):
+    elif material != "data" and _lists_values(sample):
         material = "data"
     measure = _order_of(keys) if measure == "lines" else measure
     yield Run(measure=measure, signal=signal, material=material, chars=chars, distinct_chars=distinct)
@@ -129,31 +136,41 @@ def few_strings(text: str) -> Iterator[Run]:
 
 def _outweighed_from(pieces: Pieces) -> int:
     """The piece from which on the text holds the most repeated characters, less those that it needs once."""
-    offsets = pieces.offsets
-    first, best, distinct = len(pieces.keys), 0, 0
-    last_uses = sorted(dict(zip(pieces.keys, count())).values(), reverse=True)
-    for at in last_uses and [*last_uses, -1]:
-        if (score := offsets[-1] - offsets[at + 1] - 2 * distinct) > best:
-            first, best = at + 1, score
-        distinct += offsets[at + 1] - offsets[at]
-        if offsets[-1] - 2 * distinct <= best:
-            break
+    keys, offsets = pieces.keys, pieces.offsets
+    first, best, score = len(keys), 0, 0
+    seen: set[Key] = set()
+    for at in reversed(range(len(keys))):
+        if keys[at] in seen:
+            score += offsets[at + 1] - offsets[at]
+            if score > best:
+                first, best = at, score
+        else:
+            seen.add(keys[at])
+            score -= offsets[at + 1] - offsets[at]
+            if score + offsets[at] <= best:  # even if all the text before it were repeats
+                break
     return first
 
 
 def _order_of(keys: Sequence[Key]) -> str:
     """The measure that sentences count under, by how often one that comes back is followed by the same as before."""
-    uses = Counter(keys)
+    sizes = {key: len(str(key)) for key, uses in Counter(keys).items() if uses > 1}
     followed_by: dict[Key, Key] = {}
     returns = returned_chars = as_before = 0
-    for key, following in pairwise(key for key in keys if uses[key] > 1):
+    for key, following in pairwise(filter(sizes.__contains__, keys)):
         if key in followed_by:
-            returns, returned_chars = returns + 1, returned_chars + len(str(key))
-            as_before += len(str(key)) * (followed_by[key] == following)
+            returns, returned_chars = returns + 1, returned_chars + sizes[key]
+            as_before += sizes[key] * (followed_by[key] == following)
         followed_by[key] = following
     if returns <= MIN_RETURNS * len(followed_by) or as_before >= VARIED_SHARE * returned_chars:
         return "lines"
     return "shuffled" if as_before < SHUFFLED_SHARE * returned_chars else "varied"
+
+
+def _holds_speech(sample: str) -> bool:
+    """Whether enough of `sample` is sentences without a number."""
+    speech = "".join(sentence for sentence in _SENTENCE.findall(sample) if not NUMBER.search(sentence))
+    return len(speech) >= MIN_SPEECH_SHARE * len(sample) and material_of(speech) == "prose"
 
 
 def _lists_values(sample: str) -> bool:

@@ -8,6 +8,8 @@ from .run import Run
 
 PROBE_CHARS = 8
 """The shortest ending that is looked for earlier in the text."""
+FRAME_CHARS = 128
+"""The ending that a counter must fill to be of any interest."""
 MAX_TIC_CHARS = 16
 BROKEN_STEP_COST = 8
 """A counter reaches back over a number that is out of step if this many before it are in step. Clocks wrap."""
@@ -34,12 +36,17 @@ def cycles(text: str, channel: Channel) -> Iterator[Run]:
 
 def counters(text: str, channel: Channel) -> Iterator[Run]:
     """The cycle that `text` ends in once its numbers are masked, as far back as they move by a fixed step."""
+    # Every item has the same words between its numbers, so most text is ruled out before it is masked.
+    if text.count(max(NUMBER.split(text[-FRAME_CHARS:]), key=len)) < 3:
+        return
     masked = mask(text)
+    all_numbers: list[str] = []
     for period, chars in _periods(masked):
         stride = masked.count("0", -period)
         if not stride or chars < 4 * period:
             continue
-        numbers = NUMBER.findall(text)[-masked.count("0", -chars) :]
+        all_numbers = all_numbers or NUMBER.findall(text)
+        numbers = all_numbers[-masked.count("0", -chars) :]
         if count := _in_step(numbers[:-1], stride):  # the last number may be unfinished
             span = chars if count == len(numbers) else count * period // stride
             chars = span + sum(len(number) - 1 for number in numbers[-masked.count("0", -span) :])

@@ -166,7 +166,7 @@ class Detector:
             text, runs = self._measure_back(rest, end, self._stretch if full else 0)
         else:  # a run that began before a quick look's reach is left to the full ones
             text = self._recent(rest, NEAR_CHARS)
-            runs = [run for run in self._measures.take(text, end, 0) if len(text) == end or not run.fills(text)]
+            runs = [run for run in self._measures.take(text, end, None) if len(text) == end or not run.fills(text)]
         waiting, chars_to_go = None, float(HISTORY_CHARS)
         for run in runs:
             missing = judge.needed_chars(run) - run.chars

@@ -14,12 +14,13 @@ NEW_WORD_SHARE = 0.9
 _SCRIPTS = ("\u0370-\u03ff", "\u0400-\u052f", "\u0590-\u05ff", "\u0600-\u06ff", "\u0900-\u0dff", "\u0e00-\u0e7f")
 _EDGES = (rf"((?<=[^\W\d_{script}])[{script}]|[{script}](?=[^\W\d_{script}]))" for script in _SCRIPTS)
 _GLUED = re.compile(f"(?=[\u0370-\u0e7f])(?:{'|'.join(_EDGES)})")
+_ANY_SCRIPT = re.compile(f"[{''.join(_SCRIPTS)}]")  # much quicker to search for
 _CHAIN = re.compile(r"(?:[^\W\d_]|[ '’-])*+")
 
 
 def is_soup(text: str) -> bool:
     """Whether words change script in the middle, from two scripts or more. A list of translations does not."""
-    return len({match.lastindex for match in _GLUED.finditer(text)}) > 1
+    return bool(_ANY_SCRIPT.search(text)) and len({match.lastindex for match in _GLUED.finditer(text)}) > 1
 
 
 def _is_chain(text: str) -> bool:

@@ -27,7 +27,7 @@ _WORD = re.compile(
     r"(?<![A-Za-z])[A-Za-z]{2,24}(?![A-Za-z])|[A-Z][a-z]{3,20}(?![a-z])"
     r"|(?:[^\W\d\x00-\x7f]|[\u0900-\u0963\u0981-\u0e4e])+"
 )
-_PUNCTUATION = re.compile(f"(?<=[^\\W\\d])[.,!?]|[，、：（）“”{WIDE_STOPS}]")
+_PUNCTUATION = re.compile(rf"[.,!?，、：（）“”{WIDE_STOPS}](?<![\W\d][.,!?])(?<!^[.,!?])")  # ASCII only after a letter
 _CODE_MARK = re.compile(r"[{}\[\]=<>_|\\]|\w\(|\"[:,]|;\n|\n  +[a-z#]")
 # Escapes of control characters stay as they are written, since they stand for no text.
 _ESCAPES = re.compile(r'(?:\\u(?!00[01])[0-9a-fA-F]{4}|\\["\\/nrt])+')
@@ -48,8 +48,9 @@ def material_of(sample: str) -> Material:
     word_share = len("".join(words(sample))) / inked
     if word_share < MIN_WORD_SHARE:
         return "data"
-    marked = len(_CODE_MARK.findall(sample)) > CODE_MARK_SHARE * inked
-    return "code" if marked or word_share < PROSE_WORD_SHARE else "prose"
+    if word_share < PROSE_WORD_SHARE or len(_CODE_MARK.findall(sample)) > CODE_MARK_SHARE * inked:
+        return "code"
+    return "prose"
 
 
 def is_data(excerpt: str) -> bool:

@@ -3,7 +3,7 @@
 from .coverage import LATEST_CHARS, few_strings, recycled
 from .cycles import counters, cycles
 from .gibberish import gibberish
-from .judge import BACKSTOP_CHARS
+from .judge import BACKSTOP_CHARS, BACKSTOP_COPIES
 from .loop import Channel
 from .material import NUMBER, SAMPLE_CHARS, material_of, with_whitespace
 from .plugin_rules import PluginRules
@@ -23,9 +23,13 @@ class Measures:
         self._rules = rules
         self._counted_to = 0  # where the last cycle ended that has the user's own count of copies
 
-    def take(self, text: str, end: int, stretch: int) -> list[Run]:
-        """The runs that `text` ends in, the best account first. `end` is its offset in the stream."""
-        channel = self._channel
+    def take(self, text: str, end: int, stretch: int | None) -> list[Run]:
+        """The runs that `text` ends in, the best account first. `end` is its offset in the stream.
+
+        A quick look has no `stretch`, and no use for a run that began before `text`, which may then be left out.
+        """
+        channel, inner = self._channel, stretch is None and len(text) < end
+        stretch = stretch or 0
         runs = list(cycles(text, channel))
         if any(self._rules.is_literal(run) and run.copies > 4 and run.signal != "flat-tic" for run in runs):
             self._counted_to = end
@@ -36,13 +40,15 @@ class Measures:
         costly = stretch >= PHRASES_STRETCH
         ragged = list(self._rules.dense(spaced, calibrated=costly))
         if not any(run.fills(text) for run in runs):
-            ragged += recycled(spaced if stretch else spaced[-NEAR_CHARS - LATEST_CHARS * 2 :], channel, "lines")
+            recent = spaced if stretch else spaced[-NEAR_CHARS - LATEST_CHARS * 2 :]
+            ragged += recycled(recent, channel, "lines", inner=inner)
             # A grid or a list of moves has many small phrases, and is far from its threshold until it is long.
             if costly and (stretch >= LONG_STRETCH or material_of(spaced[-SAMPLE_CHARS:]) != "data"):
                 ragged += [*recycled(spaced[-NEAR_CHARS - stretch * 5 // 4 :], channel, "phrases"), *gibberish(spaced)]
             if stretch >= LONG_STRETCH and NUMBER.search(spaced, len(spaced) - LATEST_CHARS):
                 ragged += recycled(spaced, channel, "masked")
-            if stretch >= LONG_STRETCH and len(text) >= BACKSTOP_CHARS:
+            found = any(run.chars >= BACKSTOP_CHARS and run.copies >= max(BACKSTOP_COPIES.values()) for run in ragged)
+            if stretch >= LONG_STRETCH and len(text) >= BACKSTOP_CHARS and not found:
                 ragged += few_strings(spaced)
         if not ragged:
             return runs

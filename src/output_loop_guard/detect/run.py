@@ -26,5 +26,9 @@ class Run:
         return self.chars / self.distinct_chars
 
     def fills(self, text: str) -> bool:
-        """Whether the run may have begun before `text` does. It is seen only from its first whole piece on."""
-        return self.copies >= 2 and len(text) - self.chars < min(self.distinct_chars, len(text) / 8) + 16
+        return fills(text, self.chars, self.distinct_chars)
+
+
+def fills(text: str, chars: int, distinct_chars: float) -> bool:
+    """Whether a run of this size may have begun before `text` does. It is seen only from its first whole piece on."""
+    return chars >= 2 * distinct_chars and len(text) - chars < min(distinct_chars, len(text) / 8) + 16
