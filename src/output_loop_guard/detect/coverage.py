@@ -137,19 +137,17 @@ def few_strings(text: str) -> Iterator[Run]:
 def _outweighed_from(pieces: Pieces) -> int:
     """The piece from which on the text holds the most repeated characters, less those that it needs once."""
     keys, offsets = pieces.keys, pieces.offsets
-    first, best, score = len(keys), 0, 0
+    first, best, distinct = len(keys), 0, 0
     seen: set[Key] = set()
-    for at in reversed(range(len(keys))):
-        if keys[at] in seen:
-            score += offsets[at + 1] - offsets[at]
-            if score > best:
-                first, best = at, score
-        else:
-            seen.add(keys[at])
-            score -= offsets[at + 1] - offsets[at]
-            if score + offsets[at] <= best:  # even if all the text before it were repeats
-                break
-    return first
+    for at, key in zip(count(len(keys) - 1, -1), reversed(keys)):
+        if key not in seen:  # the score rises with each repeat, so it peaks just after a piece's last use
+            seen.add(key)
+            if (score := offsets[-1] - offsets[at + 1] - 2 * distinct) > best:
+                first, best = at + 1, score
+            distinct += offsets[at + 1] - offsets[at]
+            if offsets[-1] - 2 * distinct <= best:
+                return first
+    return 0 if keys and offsets[-1] - offsets[0] - 2 * distinct > best else first
 
 
 def _order_of(keys: Sequence[Key]) -> str:

@@ -31,6 +31,8 @@ from .run import Run
 HISTORY_CHARS = 65_536
 MIN_INTERVAL_CHARS, QUICK_INTERVAL_CHARS, MAX_INTERVAL_CHARS = 32, 512, 16_384
 """The least time between two looks, the most between two quick ones, and the most between two full ones."""
+QUICK_RUN_CHARS = NEAR_CHARS * 3 // 4
+"""A shorter run of less than two copies is mostly a quotation. Quick looks follow it, and no full one is hastened."""
 ROUTINE_CHARS = 3072
 """How often the words of fresh text are counted, to see whether it needs a full look after all."""
 SUSPECT_SHARE = 0.6
@@ -191,10 +193,13 @@ class Detector:
             if self._doubts and not runs:
                 interval = QUICK_INTERVAL_CHARS
             self._full_at = end + interval if self._stretch else _NEVER
-        if runs:
+        left_to_quick = QUICK_RUN_CHARS if self._gate.stale_chars else 0
+        if any(run.copies >= 2 or run.chars >= left_to_quick for run in runs):
             self._full_at = min(self._full_at, end + max(chars_to_go, self._stretch // 10))
         sentences = [run for run in runs if run.material == "prose" and run.chars > BLOCK_CHARS]
-        quick = min(chars_to_go, QUICK_INTERVAL_CHARS // (2 if sentences or self._doubts else 1))
+        # An answer that is already held cannot trip before its promised length, so it gains nothing from haste.
+        urgent = not self._judge.promised if self._doubts else bool(sentences)
+        quick = min(chars_to_go, QUICK_INTERVAL_CHARS // (2 if urgent else 1))
         quick = self._always_every or self._settings.check_every_chars or quick
         self._quick_at = end + quick if self._always_every or self._gate.stale_chars else _NEVER
         suspect = any(run.chars >= SUSPECT_SHARE * self._judge.needed_chars(run, truncated=True) for run in runs)

@@ -50,7 +50,8 @@ class Judge:
         self._tolerate_chars = tolerate_chars
         eager = channel != "reasoning" and settings.sensitivity == "eager"
         self._tables = ["reasoning"] if channel == "reasoning" else ["answer", "eager"] if eager else ["answer"]
-        self._promised = channel != "reasoning" and not eager
+        self.promised = channel != "reasoning" and not eager
+        """Whether every run must outlast `PROMISED_BYTES`."""
         self._scale = 1.0 if eager else SCALES[settings.sensitivity]
 
     def needed_chars(self, run: Run, *, truncated: bool = False) -> float:
@@ -75,7 +76,7 @@ class Judge:
             waits.append((self._tolerate_chars + WAIT_MARGIN) * len(text) / len(content))
         if self.rules.is_literal(run):
             waits.append(0 if run.measure == "plugin" else (self.rules.copies[run.signal] or 0) * run.distinct_chars)
-        elif self._promised:
+        elif self.promised:
             waits.append(
                 WAIT_MARGIN + self._scale * PROMISED_BYTES * len(text) / len(content.encode("utf-8", "replace"))
             )
