@@ -137,7 +137,8 @@ def test_a_recovery_is_one_ordinary_reply(name, channel, tmp_path):
     assert "All done." in done.stdout
     assert OPENING.split(".")[0] in steps[1].raw_body.decode()
     assert name == "aider-ollama" or all(KEY in str(step.headers) for step in steps)
-    assert "guarded, 1 loop cut, up to about" in done.stderr.splitlines()[-1]
+    saved = "0 tokens saved" if (name, channel) == ("gemini", "tool") else "up to about"  # Gemini sends a call whole
+    assert f"guarded, 1 loop cut, {saved}" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(("name", "channel"), cases())

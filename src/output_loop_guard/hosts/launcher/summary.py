@@ -15,12 +15,10 @@ def closing_line(agent: Agent, plan: Plan, metrics: Metrics) -> str:
         parts.append("no request came through")
     else:
         parts.append(f"no request came through; probably {agent.silence}")
-    for number, text in (
-        (metrics.observed, "{} seen and left uncut"),
-        (metrics.stuck, "{} of steps interrupted"),
-    ):
-        if number:
-            parts.append(text.format(_count(number, "loop")))
+    if metrics.observed:
+        parts.append(f"{_count(metrics.observed, 'loop')} seen and left uncut")
+    if metrics.stuck:
+        parts.append(f"repeated calls or steps were interrupted {_count(metrics.stuck, 'time')}")
     if metrics.refused_keys:
         parts.append(f"{_count(metrics.refused_keys, 'request')} refused for want of a known upstream; pass --upstream")
     parts += [f"{_count(number, 'request')} unguarded: {reason}" for reason, number in metrics.unguarded.items()]
