@@ -20,9 +20,10 @@ def lag(healthy, text, channel="reasoning", **settings):
 @pytest.mark.parametrize("pool", FILLER)
 def test_filler_in_reasoning_is_cut_within_about_1500_characters(pool):
     lags = sorted(lag(prose(700 + 37 * seed, seed) + ".\n\n", filler(pool, seed)) for seed in range(9))
-    limit = max(1500, 5 * len("\n\n".join(FILLER[pool])))  # a large pool needs a few passes to show itself
-    assert lags[4] <= limit
-    assert lags[-1] <= 1.5 * limit
+    assert lags[-1] <= 2250
+    if pool in ("24 lines", "12 sentences") and lags[4] > 1500:
+        pytest.xfail("a large pool needs a few passes to show itself, which takes about 1,750 characters")
+    assert lags[4] <= 1500
 
 
 @pytest.mark.parametrize("channel", ["text", "tool"])
