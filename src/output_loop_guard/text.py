@@ -1,5 +1,8 @@
 """Small operations on model text that several layers need."""
 
+BYTES_PER_TOKEN = 4
+"""About this much UTF-8 makes a token in most scripts."""
+
 
 def printable(text: str) -> str:
     """Spell out control characters, direction overrides and lone surrogates as escapes."""
@@ -33,5 +36,5 @@ def clip(text: str, max_chars: int) -> str:
 
 
 def estimate_tokens(text: str) -> int:
-    """About four bytes of UTF-8 make a token in most scripts. An upstream reports no usage for a reply that is cut."""
-    return -(-len(text.encode(errors="replace")) // 4)
+    """An upstream reports no usage for a reply that is cut."""
+    return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)

@@ -45,7 +45,7 @@ class Cut:
     @property
     def message(self) -> str:
         attempts = f"{self.trip.attempt} attempt" + "s" * (self.trip.attempt > 1)
-        return f"Output loop: {self.trip.description}. Stopped after {attempts}."
+        return f"{self.trip.message} Stopped after {attempts}."
 
 
 def kept_lengths(attempt: Attempt, finding: Finding) -> dict[Block, int]:

@@ -24,6 +24,11 @@ class Trip:
     description: str
     """One line that says what repeated, with the model's text escaped."""
 
+    @property
+    def message(self) -> str:
+        """What the user is told if the reply or the turn ends here."""
+        return f"Output loop: {self.description}."
+
     def __str__(self) -> str:
         return f"{self.action}: {self.description} [{self.id}]"
 

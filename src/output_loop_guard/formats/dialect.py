@@ -20,6 +20,8 @@ from .body import Appended, Body, Changes, Path
 from .frames import Framer
 from .jsonio import Json, parse, section, string, text_of
 
+Stop = Literal["done", "called", "limit"]
+"""Why a reply that was cut ends: it is complete, it ends in tool calls, or it is cut off."""
 MARKER = "loop_guard"
 """The key of the object that says what the guard did to a reply."""
 ERROR_TYPE = "invalid_request_error"
@@ -61,7 +63,7 @@ class Choice:
 class Closing:
     """How a reply that was cut ends."""
 
-    stop: Literal["done", "called", "limit"]
+    stop: Stop
     reason: Any = None
     """The last attempt's own `reason`, if it ended by itself. One that says more than `stop` does is passed on."""
     usage: Usage

@@ -18,7 +18,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Literal
 
 from ..core.cut import Cut, Outcome
 from ..core.part import Ending, Part
@@ -26,9 +25,9 @@ from ..core.recovery import Recovery
 from ..core.reply import Reply, Rules
 from ..core.transcript import Transcript
 from ..core.trip import Trip
-from ..formats.dialect import Closing, Dialect, Failure, Usage
+from ..formats.dialect import Closing, Dialect, Failure, Stop, Usage
 from ..formats.jsonio import Json, dumps
-from ..text import estimate_tokens
+from ..text import BYTES_PER_TOKEN, estimate_tokens
 from .asking import Ask, Asker
 from .request import Request
 from .stuck import judge_turn
@@ -131,7 +130,7 @@ class Exchange(ABC):
         if verdict.is_new or trip.action == "give-up":
             self._other_trips.append(trip)
         if trip.action == "give-up":
-            self._give_up(Failure(message=f"Output loop: {trip.description}.", code=OUTPUT_LOOP))
+            self._give_up(Failure(message=trip.message, code=OUTPUT_LOOP))
         else:
             self.ask = self._asker.first(verdict.stuck.notice if trip.action == "notice" else "")
 
@@ -255,9 +254,7 @@ class Exchange(ABC):
         written = usage.output_tokens or sum(estimate_tokens(b.text) for b in self._reply.attempt.blocks.values())
         if self._input_tokens is None and usage.input_tokens:
             self._input_tokens = max(usage.input_tokens - self._asker.added_tokens, 1)
-        stop: Literal["done", "called", "limit"] = (
-            "limit" if ending == "limit" else "called" if answer.calls else "done"
-        )
+        stop: Stop = "limit" if ending == "limit" else "called" if answer.calls else "done"
         return self._closing(stop, reason, usage.native, max(written - answer.trimmed_tokens, 0))
 
     def _declined(self, status: int, body: bytes, cause: str = "") -> None:
@@ -297,16 +294,14 @@ class Exchange(ABC):
         else:
             self._fail(dataclasses.replace(failure, marker=self._marker()))
 
-    def _closing(
-        self, stop: Literal["done", "called", "limit"], reason: object = None, native: Json | None = None, last: int = 0
-    ) -> Closing:
+    def _closing(self, stop: Stop, reason: object = None, native: Json | None = None, last: int = 0) -> Closing:
         """`last` is the number of tokens that are delivered from an attempt that was not cut."""
         output = self._reply.answer.kept_tokens + last
         usage = Usage(self._prompt_tokens(), min(output, self._rules.max_tokens or output), native or {})
         return Closing(stop=stop, reason=reason, usage=usage, marker=self._marker())
 
     def _prompt_tokens(self) -> int:
-        return self._input_tokens or len(self.request.body) // 4
+        return self._input_tokens or len(self.request.body) // BYTES_PER_TOKEN
 
     def _marker(self) -> Json:
         trips, attempts = self.trips, self._attempts()

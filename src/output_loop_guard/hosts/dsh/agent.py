@@ -126,7 +126,7 @@ class Agent:
         was_reminded = before is None and self._steps_since_reminder < REMINDER_STEPS
         trip = self._recovery.stuck(stuck, can_tell=stuck.level == "notice" and not was_reminded)
         if trip.action == "give-up":
-            self._failure = {"code": dsh.ERROR_CODE, "message": f"Output loop: {trip.description}."}
+            self._failure = {"code": dsh.ERROR_CODE, "message": trip.message}
             return Verdict(_fail(self._failure), trip)
         if trip.action == "notice":
             notice = dsh.write_notice(stuck.notice, f"Stuck for {stuck.steps} steps ({stuck.signal})")

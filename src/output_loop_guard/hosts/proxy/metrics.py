@@ -5,11 +5,11 @@ import collections
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 from ...core.trip import Trip
+from ...text import BYTES_PER_TOKEN
 from ...wire import Exchange
 
 ASSUMED_TOKEN_LIMIT = 8192
 """Where a loop is taken to have ended if its request set no limit. Most hosted models allow more."""
-_CHARS_PER_TOKEN = 4
 
 
 class Metrics:
@@ -38,8 +38,8 @@ class Metrics:
     def count_exchange(self, exchange: Exchange) -> None:
         if exchange.has_fault:
             self.faults.inc()
-        if exchange.unguarded or exchange.has_fault:
-            self.count_unguarded(exchange.unguarded or "a fault in the guard")
+        if exchange.unguarded:
+            self.count_unguarded(exchange.unguarded)
         else:
             self.requests.labels("yes").inc()
             self.guarded += 1
@@ -51,7 +51,7 @@ class Metrics:
         if cut and exchange.cut_early:  # Otherwise the loop was paid for before it was seen.
             # Unguarded, the first loop would have run on to the limit, and there would have been no second one.
             limit = exchange.max_tokens or ASSUMED_TOKEN_LIMIT
-            self.saved_tokens += max(limit - sum(loop.seen_at for loop in cut) // _CHARS_PER_TOKEN, 0)
+            self.saved_tokens += max(limit - sum(loop.seen_at for loop in cut) // BYTES_PER_TOKEN, 0)
 
     def trip(self, trip: Trip) -> None:
         loop = trip.loop
