@@ -153,6 +153,14 @@ def test_a_fault_of_ours_lets_the_reply_through(host, stream, monkeypatch, caplo
     assert "ZeroDivisionError" in caplog.text
 
 
+def test_a_fault_at_the_end_of_a_stream_that_names_no_ending_costs_nothing(host, monkeypatch, caplog):
+    monkeypatch.setattr(Detector, "finish", lambda self, truncated: 1 / 0)
+    events = chat_stream([{"content": '{"held": "to its end"}'}]).chunks[:-2]
+    with ScriptedModel([Raw(events)]) as model, connect(host, model.url) as http:
+        assert http.post(**streamed()).content == b"".join(events)
+    assert "ZeroDivisionError" in caplog.text
+
+
 def test_a_client_that_leaves_closes_the_upstream(host):
     with ScriptedModel([Reply(Text(prose(90_000)), chunks_per_second=500)]) as model, connect(host, model.url) as http:
         with http.stream("POST", **streamed()) as reply:

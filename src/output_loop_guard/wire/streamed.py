@@ -52,9 +52,8 @@ class StreamedExchange(Exchange):
                 self._hold.place(frame, attempt.touched)
                 attempt.touched.clear()
             except Exception:
-                self._note_fault()
                 is_held = self._hold.held and self._hold.held[-1].frame is frame
-                self._pass_the_rest([*([] if is_held else [frame]), *unread])
+                self._stand_aside([*([] if is_held else [frame]), *unread])
                 return
             if attempt.ending:
                 self._pass_the_rest(list(unread))
@@ -82,8 +81,7 @@ class StreamedExchange(Exchange):
                     return
                 self._deliver(self._reply.take())
         except Exception:
-            self._note_fault()  # the retry's own frames would corrupt the message, so they cannot be passed on
-            self._end_in_error("the guard failed while it was recovering from a loop; see its log", "guard_fault")
+            self._stand_aside([])
 
     def _review_retry(self) -> bool:
         """Act if the retry has looped or failed, and return whether it has."""
@@ -96,12 +94,18 @@ class StreamedExchange(Exchange):
         return self.stopped
 
     def _end_reply(self, error: Exception | None) -> None:
-        attempt = self._reply.attempt
         if not error and self._framer.rest:  # a last frame with nothing after it
             last, self._framer.rest = bytes(self._framer.rest), bytearray()
             (self._read_retry if self._cut else self._read_first)([last])
         if self.stopped or self._taking is Taking.PASSING:
             return
+        try:
+            self._judge_the_end(error)
+        except Exception:
+            self._stand_aside([])
+
+    def _judge_the_end(self, error: Exception | None) -> None:
+        attempt = self._reply.attempt
         has_ended = attempt.ending
         if not error:
             attempt.end("silent")
@@ -114,6 +118,14 @@ class StreamedExchange(Exchange):
                 self._broke(error)
         elif not (attempt.finding and self._review_first()):
             self._pass_the_rest([])
+
+    def _stand_aside(self, frames: list[bytes]) -> None:
+        """After a fault of ours, the rest passes as it comes. A retry's own frames would corrupt the message."""
+        self._note_fault()
+        if self._reply.state is State.WATCHING or self._hold.held:  # nothing has replaced the first attempt's frames
+            self._pass_the_rest(frames)
+        else:
+            self._end_in_error("the guard failed while it was recovering from a loop; see its log", "guard_fault")
 
     def _end_in_error(self, message: str, code: str) -> None:
         self.stopped, self.ask = True, None
